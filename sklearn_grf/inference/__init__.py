@@ -1,0 +1,1 @@
+"""Averages, projections and tests for fitted causal forests."""
