@@ -5,7 +5,7 @@
     error = forest.predict(test.X) - test.truth
 
 "null", "steps" and "confounded_steps" follow Wager and Athey (2018), "nie_wager_*" follow
-Nie and Wager (2021), and the quantile designs follow Athey, Tibshirani and Wager (2019).
+Nie and Wager (2021), and "*_shift" follow Athey, Tibshirani and Wager (2019).
 """
 
 from __future__ import annotations
@@ -450,6 +450,13 @@ def location_shift(rng: Generator, n: int) -> Sample:
 @design("quantile", trees=500)
 def scale_shift(rng: Generator, n: int) -> Sample:
     return _shifted(rng, n, location=0, scale=2)
+
+
+@design("quantile", trees=1000)
+def growing_spread(rng: Generator, n: int) -> Sample:
+    X = rng.random((n, 4))
+    outcome = stats.gamma(3, loc=3 * X[:, :1], scale=0.3 + X[:, 1:2])
+    return Sample(X, outcome.rvs(random_state=rng).ravel(), outcome.ppf(QUANTILES))
 
 
 def _censored(rng: Generator, X: np.ndarray, time: np.ndarray, truth: np.ndarray) -> Sample:
