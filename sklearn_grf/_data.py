@@ -1,0 +1,130 @@
+"""The training rows as the engine sees them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from ._parallel import Workers
+from ._typing import Array, Floats, Ints
+
+FEW_VALUES = 32  # below this many distinct values, bounds that ignore ties are too loose to help
+
+
+@dataclass(frozen=True)
+class Data:
+    """Features, weights and clusters. Rows of zero weight are never drawn."""
+
+    X: Floats
+    n_levels: Ints  # per feature; 0 is numeric
+    weights: Floats | None = None
+    clusters: Ints | None = None
+    equalize: bool = False
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take_rows(self, rows: Ints) -> Self:
+        weights, clusters = (v if v is None else v[rows] for v in (self.weights, self.clusters))
+        return replace(self, X=self.X[rows], weights=weights, clusters=clusters)
+
+    def take_features(self, columns: Ints) -> Self:
+        return replace(self, X=self.X.take(columns, axis=1), n_levels=self.n_levels[columns])
+
+    @cached_property
+    def active(self) -> Ints:
+        """The rows of positive weight."""
+        rows = np.arange(len(self), dtype=np.int32)
+        return rows if self.weights is None else rows[self.weights > 0]
+
+    @cached_property
+    def units(self) -> Ints:
+        """Each row's sampling unit, numbered by first appearance; -1 if it has no weight."""
+        groups = np.arange(len(self)) if self.clusters is None else self.clusters
+        present = groups[self.active]
+        if self.clusters is not None:
+            present = present[np.sort(np.unique(present, return_index=True)[1])]
+        number = np.full(groups.max() + 1, -1, np.int32)
+        number[present] = np.arange(len(present))
+        return number[groups]
+
+    @cached_property
+    def unit_weights(self) -> Floats | None:
+        """The sample weights, scaled to a mean of 1 over the active rows."""
+        if self.weights is None:
+            return None
+        relative = self.weights / self.weights.max()
+        return relative / relative[self.active].mean()
+
+    def row_weights(self) -> Floats:
+        """What each row counts for in averages over the sample."""
+        if self.equalize and self.clusters is not None:
+            return 1 / np.bincount(self.clusters)[self.clusters]
+        return np.ones(len(self)) if self.unit_weights is None else self.unit_weights
+
+
+@dataclass(frozen=True)
+class SortedFeatures:
+    """Every numeric feature's order of the active rows, which all trees of a fit share."""
+
+    values: Floats
+    n_levels: Ints
+    slot: Ints  # each feature's row of `orders`; -1 if categorical
+    ties: Array  # 0: none, 1: some, 2: mostly
+    orders: Array  # (numeric features, active rows); NaN first
+    n_missing: Ints
+
+    def with_order(self, values: Floats, active: Ints) -> Self:
+        """Append the order of an outcome."""
+        order = active[np.argsort(values[active])]
+        orders = np.vstack([self.orders, order])
+        return replace(self, orders=orders, n_missing=np.append(self.n_missing, 0))
+
+
+def sort_features(data: Data, n_jobs: int | None) -> SortedFeatures:
+    numeric, active = np.flatnonzero(data.n_levels == 0), data.active
+    slot = np.full(len(data.n_levels), -1, np.int32)
+    slot[numeric] = np.arange(len(numeric))
+    ties = np.full(len(slot), 2, np.uint8)
+    orders = np.empty((len(numeric), len(active)), np.int32)
+    n_missing = np.empty(len(numeric), np.int32)
+
+    def sort(feature: int) -> None:
+        values = data.X[:, feature][active]
+        missing = np.isnan(values)
+        values[missing] = -np.inf
+        order = np.argsort(values)
+        orders[slot[feature]], n_missing[slot[feature]] = active[order], missing.sum()
+        values = values[order]
+        distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
+        ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
+
+    threads = n_jobs if orders.size > 200_000 else 1
+    Parallel(threads, require="sharedmem")(delayed(sort)(feature) for feature in numeric)
+    return SortedFeatures(data.X, data.n_levels, slot, ties, orders, n_missing)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the forests of one fit share. It is dropped afterwards, with its sorted features."""
+
+    data: Data
+    workers: Workers
+
+    @cached_property
+    def features(self) -> SortedFeatures:
+        return sort_features(self.data, self.workers.n_jobs)
+
+
+def location_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the weighted mean and standard deviation of each column; 1 for a constant one."""
+    rows = weights > 0
+    values, share = values[rows], weights[rows] / weights.sum()
+    shifted = values - values[0]  # exact for a constant column and for a large offset
+    mean = np.einsum("n,nc->c", share, shifted)
+    largest = np.abs(shifted).max(axis=0)
+    relative = (shifted - mean) / np.where(largest > 0, largest, 1)  # squares cannot overflow
+    deviation = largest * np.sqrt(np.einsum("n,nc,nc->c", share, relative, relative))
+    return values[0] + mean, np.where(deviation > 0, deviation, 1.0)

@@ -1,0 +1,138 @@
+"""Grow honest trees in batches, fill their leaves and join the batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._data import SortedFeatures, Training
+from ._parallel import slices
+from ._sampling import Plan, Sampling
+from ._task import Labeling, Splitting, Task
+from ._tree._grow import grow
+from ._tree._layout import RowLists, Trees
+from ._tree._leaves import leaf_means, leaf_members, prune
+from ._tree._route import route
+from ._tree._sample import draw
+from ._typing import Array, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a forest's trees, given the data."""
+
+    n_trees: int
+    seed: int
+    sampling: Sampling = Sampling()
+    splitting: Splitting = Splitting()
+
+
+class Filled(NamedTuple):
+    """Trees, their estimation rows, and the leaf of each."""
+
+    trees: Trees
+    lists: RowLists
+    leaves: Ints
+
+
+class Grown(NamedTuple):
+    """Trees and the arrays that describe their leaves."""
+
+    trees: Trees
+    arrays: tuple[Array, ...]
+
+
+def with_means(filled: Filled, values: Floats) -> Grown:
+    return Grown(filled.trees, (leaf_means(*filled, values),))
+
+
+def with_members(filled: Filled, labels: Ints) -> Grown:
+    return Grown(filled.trees, leaf_members(*filled, labels))
+
+
+@dataclass(frozen=True)
+class _Growing:
+    features: SortedFeatures
+    plan: Plan
+    task: Task
+    min_leaf_rows: int
+    finish: Callable[[Filled, Any], Any]
+    argument: Any
+
+
+def _grow_batch(job: _Growing, table: Array) -> Any:
+    table = table.copy()
+    splitting_rows, estimation_rows = draw(table, job.plan)
+    trees = grow(table, splitting_rows, job.features, job.task)
+    leaves = route(trees, job.features.values, estimation_rows)
+    trees = prune(trees, estimation_rows, leaves, job.min_leaf_rows)
+    return job.finish(Filled(trees, estimation_rows, leaves), job.argument)
+
+
+def grow_batches(
+    training: Training,
+    labeling: Labeling,
+    recipe: Recipe,
+    finish: Callable[[Filled, Any], Any],
+    argument: Any,
+    *,
+    skip: int = 0,
+    label: str = "Growing trees",
+) -> Iterator[Any]:
+    """Grow all but the first `skip` trees, and yield `finish(batch, argument)` for each batch."""
+    data = training.data
+    plan, features = recipe.sampling.plan(data), training.features
+    if labeling.needs_order:
+        features = features.with_order(labeling.columns[:, 0], data.active)
+    task = Task(labeling, recipe.splitting, data.X.shape[1])
+    job = _Growing(features, plan, task, int(recipe.splitting.prune), finish, argument)
+    table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[skip:]
+    batches = [table[which] for which in slices(len(table), plan.trees_per_batch)]
+    return training.workers.map(_grow_batch, job, batches, label)
+
+
+def refill(trees: Trees, X: Floats, plan: Plan, min_leaf_rows: int = 0) -> Filled:
+    """Rebuild the estimation rows of grown trees from their seeds, merging any small leaves."""
+    _, lists = draw(trees.table.copy(), plan)
+    leaves = route(trees, X, lists)
+    if min_leaf_rows:
+        trees = prune(trees, lists, leaves, min_leaf_rows)
+        leaves = route(trees, X, lists)
+    return Filled(trees, lists, leaves)
+
+
+def _append(whole: Array, part: Array) -> None:
+    # Resizing in place spares the second copy of the forest that concatenating would hold.
+    size = len(whole)
+    whole.resize((size + len(part), *part.shape[1:]), refcheck=False)
+    # As bytes, because NumPy copies records field by field.
+    whole[size:].view(np.uint8)[...] = part.view(np.uint8)
+
+
+def join(batches: Iterable[Grown]) -> Grown:
+    wholes: list[Array] = []
+    n_leaves = 0
+    for trees, arrays in batches:
+        parts = [trees.table.copy(), trees.nodes, trees.level_sets, *arrays]
+        wholes = wholes or [np.empty(0, part.dtype) for part in parts]
+        parts[0]["node_start"] += len(wholes[1])
+        parts[0]["level_start"] += len(wholes[2])
+        parts[0]["leaf_start"] += n_leaves - parts[0]["leaf_start"][0]
+        n_leaves += int(trees.table["n_leaves"].sum())
+        for whole, part in zip(wholes, parts, strict=True):
+            _append(whole, part)
+    return Grown(Trees(*wholes[:3]), tuple(wholes[3:]))
+
+
+def split_importances(trees: Trees, n_features: int) -> Floats:
+    """Each feature's share of the splits at the first four depths, weighted by 1 / depth²."""
+    importances = np.zeros(n_features)
+    starts, codes = trees.table["node_start"], trees.table["root"]
+    for depth in range(1, 5):
+        starts, codes = starts[codes >= 0], codes[codes >= 0]
+        nodes = trees.nodes[starts + codes]
+        counts = np.bincount(nodes["feature"], minlength=n_features)
+        importances += counts / max(1, len(nodes)) / depth**2
+        starts, codes = np.tile(starts, 2), np.concatenate([nodes["left"], nodes["right"]])
+    return importances / (importances.sum() or 1)

@@ -1,0 +1,48 @@
+"""Out-of-bag regression on the features, keeping no trees. It serves as a nuisance model."""
+
+import math
+
+import numpy as np
+
+from ._data import Training
+from ._equation import Equation, build_system
+from ._growth import Filled, Recipe, grow_batches
+from ._query import Query
+from ._task import Splitting
+from ._tree._collect import sum_leaves
+from ._tree._leaves import leaf_means
+from ._typing import Floats, Ints
+
+
+def grown_leaf_size(smallest: int, n_rows: int) -> int:
+    """Past 10,000 rows, leaves grow with the root of the sample size."""
+    return round(smallest * math.sqrt(max(1, n_rows / 10_000)))
+
+
+def _sum_out_of_bag(filled: Filled, argument: tuple[Query, Floats]) -> tuple[Floats, Ints]:
+    query, moments = argument
+    return sum_leaves(*query.visit(filled.trees), leaf_means(*filled, moments), len(query.X))
+
+
+def forest_regression(
+    training: Training, target: Floats, seed: int, *, coarseness: int = 1
+) -> Floats:
+    """Predict the (n, D) target out-of-bag.
+
+    The settings depend on the number of rows alone, so residuals stay the same along a tuning
+    grid. They keep the Monte Carlo variance below about 1% of the noise: more trees buy nothing.
+    """
+    data = training.data
+    n_rows, weights = len(data.active), data.unit_weights
+    n_trees = max(32, min(300, 1_200_000 // n_rows) // coarseness)
+    recipe = Recipe(n_trees, seed, splitting=Splitting(grown_leaf_size(5 * coarseness, n_rows)))
+    equation = Equation.of_mean(target, data.row_weights())
+    argument = Query(data.X, data.units), build_system(equation, weights)[1]
+    sums, counts = np.zeros_like(argument[1]), np.zeros(len(data))
+    for batch_sums, batch_counts in grow_batches(
+        training, equation.labeling(weights), recipe, _sum_out_of_bag, argument, label="Nuisances"
+    ):
+        sums += batch_sums
+        counts += batch_counts
+    mass, totals = (counts, sums) if weights is None else (sums[:, 0], sums[:, 1:])
+    return equation.offset + equation.scale * totals / np.where(mass > 0, mass, 1)[:, None]

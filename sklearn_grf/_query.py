@@ -1,0 +1,57 @@
+"""Send rows down a forest, a block at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._parallel import Workers, slices
+from ._tree._layout import RowLists, Trees
+from ._tree._route import route
+from ._tree._sample import out_of_bag
+from ._typing import Array, Floats, Ints
+
+
+class Query(NamedTuple):
+    """Rows to estimate at. With `units`, each row uses only the trees that did not draw it."""
+
+    X: Floats
+    units: Ints | None = None
+
+    def take(self, rows: slice | Ints) -> "Query":
+        return Query(self.X[rows], None if self.units is None else self.units[rows])
+
+    def visit(self, trees: Trees) -> tuple[Trees, RowLists, Ints]:
+        """Return the trees, the rows that use each, and the leaves that they fall in."""
+        if self.units is None:
+            n_rows, steps = len(self.X), np.arange(len(trees) + 1, dtype=np.int64)
+            lists = RowLists(np.arange(n_rows, dtype=np.int32), steps * 0, steps * n_rows)
+        else:
+            lists = out_of_bag(trees.table, self.units)
+        return trees, lists, route(trees, self.X, lists)
+
+
+def blocks(query: Query, trees: Trees, visits: int = 1_000_000) -> list[slice]:
+    """Cut rows into blocks of about `visits` (tree, row) pairs.
+
+    Every block reads every tree, so large trees get larger blocks, up to eight times.
+    """
+    rows = max(visits // len(trees), 2 * int(trees.table["n_leaves"][0]))
+    return slices(len(query.X), max(1, min(rows, 8 * visits // len(trees), 8192)))
+
+
+def map_blocks(
+    function: Callable[[Any, Query], tuple[Array, ...]],
+    shared: Any,
+    query: Query,
+    parts: list[slice],
+    workers: Workers,
+) -> list[Array]:
+    """Call `function(shared, block)` on each block and stack each of its results by row."""
+    jobs = [query.take(part) for part in parts]
+    wholes: list[Array] = []
+    for index, results in enumerate(workers.map(function, shared, jobs, "Predicting")):
+        wholes = wholes or [np.empty((len(query.X), *r.shape[1:]), r.dtype) for r in results]
+        for whole, result in zip(wholes, results, strict=True):
+            whole[parts[index]] = result
+    return wholes

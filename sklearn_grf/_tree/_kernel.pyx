@@ -1,0 +1,153 @@
+"""Forest weights from leaf members. The cost follows the leaves visited, not the training rows."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from ._types cimport Tree
+
+
+cdef struct Span:
+    int64_t start
+    int64_t size
+
+
+cdef inline Py_ssize_t pop_lowest_bit(uint32_t* word) noexcept nogil:
+    # Read off the exponent of the bit as a double, which needs no compiler intrinsic.
+    cdef double bit = word[0] & (0U - word[0])
+    cdef uint64_t pattern
+    memcpy(&pattern, &bit, 8)
+    word[0] &= word[0] - 1
+    return (pattern >> 52) - 1023
+
+
+cdef void sort_distinct(
+    int32_t* values, Py_ssize_t size, uint32_t* words, uint32_t* summary, Py_ssize_t n_summary
+) noexcept nogil:
+    """Sort through a two-level bit set, which is left all zero."""
+    cdef Py_ssize_t i, word, count = 0
+    for i in range(size):
+        words[values[i] >> 5] |= 1U << (values[i] & 31)
+        summary[values[i] >> 10] |= 1U << ((values[i] >> 5) & 31)
+    for i in range(n_summary):
+        while summary[i]:
+            word = 32 * i + pop_lowest_bit(summary + i)
+            while words[word]:
+                values[count] = 32 * word + pop_lowest_bit(words + word)
+                count += 1
+
+
+cdef class Neighbours:
+    """The members of the leaves that a block of rows falls in."""
+
+    cdef Span[:, ::1] spans  # (rows, trees); empty where a tree is unusable
+    cdef const int32_t[::1] members
+    cdef Py_ssize_t n_labels
+    cdef readonly object sizes  # per row, members counted with repeats
+
+    def __init__(
+        self, trees, lists, const int32_t[::1] leaves, Py_ssize_t n_rows,
+        const int64_t[::1] member_start, members, n_labels,
+    ):
+        cdef const Tree[::1] table = trees.table
+        cdef const int32_t[::1] rows = lists.rows
+        cdef const int64_t[::1] starts = lists.starts, offsets = lists.offsets
+        cdef Py_ssize_t t, i, row
+        cdef const int64_t* leaf
+        self.members, self.n_labels = members, n_labels
+        self.spans = np.zeros((n_rows, len(trees)), [("start", "i8"), ("size", "i8")])
+        self.sizes = np.zeros(n_rows, np.int64)
+        cdef int64_t[::1] sizes = self.sizes
+        with nogil:
+            for t in range(table.shape[0]):
+                for i in range(offsets[t + 1] - offsets[t]):
+                    if leaves[offsets[t] + i] >= 0:
+                        row = rows[starts[t] + i]
+                        leaf = &member_start[table[t].leaf_start + leaves[offsets[t] + i]]
+                        self.spans[row, t] = Span(leaf[0], leaf[1] - leaf[0])
+                        sizes[row] += leaf[1] - leaf[0]
+
+    cdef Py_ssize_t gather(self, Py_ssize_t row, int32_t* out) noexcept nogil:
+        """Copy a row's members, leaf after leaf, and return the number of usable trees.
+
+        Copies of fixed length do not branch on the leaf's size, so their cache misses overlap.
+        """
+        cdef Py_ssize_t t, usable = 0, last_fixed = self.members.shape[0] - 16
+        cdef Span span
+        for t in range(self.spans.shape[1]):
+            span = self.spans[row, t]
+            if span.size <= 16 and span.start <= last_fixed:
+                memcpy(out, &self.members[span.start], 16 * sizeof(int32_t))
+            else:
+                memcpy(out, &self.members[span.start], span.size * sizeof(int32_t))
+            out += span.size
+            usable += span.size > 0
+        return usable
+
+    def weights(self):
+        """Return the forest weights as CSR (data, indices, indptr), with sorted indices."""
+        cdef Py_ssize_t n_rows = self.spans.shape[0], most = self.sizes.max() + 16
+        cdef Py_ssize_t room = np.minimum(self.sizes, self.n_labels).sum() + 1
+        result = np.empty(room), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int64)
+        cdef double[::1] data = result[0], totals = np.zeros(self.n_labels), shares = np.empty(most)
+        cdef int32_t[::1] indices = result[1], found = np.empty(most, np.int32)
+        cdef int64_t[::1] indptr = result[2], sizes = self.sizes
+        cdef uint32_t[::1] words = np.zeros(self.n_labels // 32 + 1, np.uint32)
+        cdef uint32_t[::1] summary = np.zeros(self.n_labels // 1024 + 1, np.uint32)
+        cdef Py_ssize_t row, i, start, end = 0
+        cdef double per_tree, total
+        cdef int32_t label
+        with nogil:
+            for row in range(n_rows):
+                per_tree = 1.0 / max(1, self.gather(row, &found[0]))
+                spread_shares(&self.spans[row, 0], self.spans.shape[1], &shares[0])
+                start = end
+                for i in range(sizes[row]):
+                    label = indices[end] = found[i]
+                    total = totals[label]
+                    totals[label] = total + shares[i]
+                    end += not total > 0
+                sort_distinct(&indices[start], end - start, &words[0], &summary[0], summary.shape[0])
+                for i in range(start, end):
+                    data[i], totals[indices[i]] = totals[indices[i]] * per_tree, 0
+                indptr[row + 1] = end
+        return result[0][:end], result[1][:end], result[2]
+
+    def scores(self, const double[::1] influence, const int32_t[::1] indices, const int64_t[::1] indptr):
+        """Return (trees, rows) leaf means of an influence that is laid out like the weights."""
+        result = np.empty((self.spans.shape[1], self.spans.shape[0]), np.float32)
+        cdef Py_ssize_t row, t, i, size, most = self.sizes.max() + 16
+        cdef float[:, ::1] scores = result
+        cdef double[::1] by_label = np.empty(self.n_labels), running = np.zeros(most)
+        cdef int32_t[::1] found = np.empty(most, np.int32)
+        cdef int64_t[::1] sizes = self.sizes
+        cdef double total
+        with nogil:
+            for row in range(self.spans.shape[0]):
+                for i in range(indptr[row], indptr[row + 1]):
+                    by_label[indices[i]] = influence[i]
+                self.gather(row, &found[0])
+                total = 0
+                for i in range(sizes[row]):
+                    total += by_label[found[i]]
+                    running[i + 1] = total
+                i = 0
+                for t in range(self.spans.shape[1]):
+                    size = self.spans[row, t].size
+                    scores[t, row] = (running[i + size] - running[i]) / size  # 0 / 0 if unusable
+                    i += size
+        return result
+
+
+cdef void spread_shares(const Span* spans, Py_ssize_t n_trees, double* out) noexcept nogil:
+    """Write 1 / (leaf size) beside every gathered member."""
+    cdef Py_ssize_t t, i
+    cdef double share
+    for t in range(n_trees):
+        share = 1.0 / max(1, spans[t].size)
+        for i in range(16):
+            out[i] = share
+        for i in range(16, spans[t].size):
+            out[i] = share
+        out += spans[t].size
