@@ -1,7 +1,7 @@
 """The targeting operator characteristic (TOC) of a ranking, on plain arrays.
 
 TOC(q) is the mean effect in the top share q of the ranking minus the overall mean effect
-(Yadlowsky et al., 2025).
+(Yadlowsky, Fleming, Shah, Brunskill and Wager).
 """
 
 import numpy as np

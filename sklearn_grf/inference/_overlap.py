@@ -1,0 +1,209 @@
+"""Whether rows like each row were seen under every treatment."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._evidence import Evidence
+from .._typing import Bools, Floats, UserData
+from ._inputs import evidence_of
+from ._results import Report, Section
+from ._sample import Sample
+
+POOR_OVERLAP = 0.05
+
+
+class OverlapWarning(UserWarning):
+    """Some rows have almost no counterparts under another treatment."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class OverlapReport(Report):
+    """The result of :func:`overlap_report`.
+
+    Attributes
+    ----------
+    poor : ndarray of bool, shape (n_samples,)
+        The training rows with poor overlap. ``subset=~report.poor`` leaves them out.
+    n_poor : int
+        Their number.
+    threshold : float
+        The limit below which overlap counts as poor.
+    """
+
+    poor: Bools
+    threshold: float
+    table: pd.DataFrame
+    title: str
+    notes: tuple[str, ...]
+
+    @property
+    def n_poor(self) -> int:
+        return int(self.poor.sum())
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a pandas table with a row for each arm or continuous treatment."""
+        return self.table.copy()
+
+    def _sections(self) -> list[Section]:
+        return [Section(self.title, self.table, self.notes)]
+
+
+def overlap_report(
+    forest: Any, *, subset: UserData = None, threshold: float | None = None
+) -> OverlapReport:
+    """Report the training rows where the data say little about the effect.
+
+    With arms, a row has poor overlap if its propensity for any arm is below ``threshold``. With a
+    continuous treatment, it has if the treatment's variance given its features is below
+    ``threshold`` times the average. For an instrumental forest the report is about the instrument.
+
+    Parameters
+    ----------
+    forest : fitted causal forest, or a Pipeline or search around one
+    subset : boolean mask or integer positions, optional
+        The training rows to report on.
+    threshold : float, optional
+        0.05 by default, or 0.1 divided by the number of arms when there are more than two.
+
+    Returns
+    -------
+    OverlapReport
+        ``effective_rows`` in its table is the size of an evenly weighted sample that would be as
+        precise as the inverse-propensity-weighted one.
+    """
+    evidence = evidence_of(forest)
+    sample = Sample.of(evidence, subset)
+    if threshold is None:
+        threshold = default_threshold(evidence)
+    elif not 0 < threshold < 1:
+        raise ValueError(f"threshold must lie strictly between 0 and 1, got {threshold!r}.")
+    values, names, measure = overlap_values(evidence)
+    values = values[sample.rows]
+    table = pd.DataFrame({"rows": len(values)}, index=names)
+    table["min"], table["median"], table["max"] = np.quantile(values, [0, 0.5, 1], axis=0)
+    table["rows_below"] = np.count_nonzero(values < threshold, axis=0)
+    if evidence.residuals.arm is not None:
+        received = evidence.residuals.arm[sample.rows, None] == np.arange(len(names))
+        table["rows"] = received.sum(axis=0)
+        table["effective_rows"] = _effective_rows(received, values, sample.weights)
+    poor = np.zeros(len(evidence.effects), dtype=bool)
+    poor[sample.rows] = (values < threshold).any(axis=1)
+    note = f"{poor.sum():,} of {len(values):,} rows have a {measure} below {threshold:.3g}."
+    notes = (f"{note} {_ways_out(evidence)}" if poor.any() else note,)
+    return OverlapReport(poor, threshold, table, f"Overlap: {measure}", notes)
+
+
+def default_threshold(evidence: Evidence) -> float:
+    propensity = evidence.residuals.propensity
+    return POOR_OVERLAP if propensity is None else 2 * POOR_OVERLAP / propensity.shape[1]
+
+
+def overlap_values(evidence: Evidence) -> tuple[Floats, list[str], str]:
+    """Return (n, columns) values that are small where overlap is poor, their names and meaning."""
+    residuals = evidence.residuals
+    if residuals.propensity is None:
+        return relative_variation(evidence), _treatment_names(evidence), _variation_name(evidence)
+    if residuals.instrument is not None:
+        return residuals.propensity, ["instrument off", "instrument on"], "propensity"
+    others = ["treated"] if residuals.treatment.shape[1] == 1 else _treatment_names(evidence)
+    return residuals.propensity, ["control", *others], "propensity"
+
+
+def relative_variation(evidence: Evidence) -> Floats:
+    """Return each row's divisor in the debiasing weights, (n, K), relative to the average.
+
+    That is the local variance of the treatment, or its local covariance with the instrument.
+    """
+    residuals = evidence.residuals
+    source = residuals.treatment if residuals.instrument is None else residuals.instrument
+    overall = np.average(source * residuals.treatment, axis=0, weights=residuals.weights)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        debiasing = evidence.debiasing_weights()
+        relative = source / debiasing / overall
+    # A row whose weight is 0 does not reveal its divisor.
+    return np.where(debiasing == 0, 1.0, np.nan_to_num(relative, nan=0.0))
+
+
+def check_overlap(evidence: Evidence, sample: Sample, target_share: Floats | None = None) -> None:
+    """Stop where doubly robust scores do not exist, and warn where they are fragile.
+
+    ``target_share`` is each row's probability of being in the population of interest: an arm
+    may be rare where that population is rare too.
+    """
+    residuals = evidence.residuals
+    if residuals.propensity is not None:
+        assert residuals.arm is not None
+        propensity = residuals.propensity[sample.rows]
+        # Reducing over the long axis is many times faster.
+        lowest = np.ascontiguousarray(propensity.T).min(axis=0)
+        measure = "propensity for some arm"
+        if target_share is not None:
+            own = propensity[np.arange(len(lowest)), residuals.arm[sample.rows]]
+            harmless = np.where(own > 0, 1.0, 0.0)
+            lowest = np.divide(lowest, target_share, out=harmless, where=target_share != 0)
+            measure += ", relative to the target's,"
+        _flag(evidence, lowest, measure, impossible=~(lowest > 0))
+    if residuals.propensity is None or residuals.instrument is not None:
+        relative = relative_variation(evidence)[sample.rows]
+        _flag(
+            evidence, relative.min(axis=1), _variation_name(evidence), (relative == 0).any(axis=1)
+        )
+
+
+def _flag(evidence: Evidence, values: Floats, measure: str, impossible: Bools) -> None:
+    if n_impossible := np.count_nonzero(impossible):
+        raise ValueError(
+            f"No overlap: {n_impossible} of {len(values)} rows have a {measure} of 0 or less, so "
+            f"the data say nothing about their effect. {_ways_out(evidence)}"
+        )
+    threshold = default_threshold(evidence)
+    if n_poor := np.count_nonzero(values < threshold):
+        warnings.warn(
+            f"Poor overlap: {n_poor} of {len(values)} rows have a {measure} below {threshold:.3g} "
+            f"(the lowest is {values.min():.2g}), so the result leans on few rows and its "
+            f"standard error may be too small. {_ways_out(evidence)}",
+            OverlapWarning,
+            stacklevel=2,
+        )
+
+
+def _ways_out(evidence: Evidence) -> str:
+    if evidence.residuals.instrument is not None:
+        return (
+            'Use average_treatment_effect(forest, target_sample="compliers"), which needs neither '
+            "overlap nor a first stage in every row, or choose rows with subset=."
+        )
+    targets = '"overlap"'
+    if evidence.residuals.arm is not None:
+        targets += ' (or "treated" or "control", for the rare side)'
+    return (
+        f"Use average_treatment_effect with target_sample={targets}, or leave those rows out with "
+        "subset=~overlap_report(forest).poor."
+    )
+
+
+def _variation_name(evidence: Evidence) -> str:
+    if evidence.residuals.instrument is None:
+        return "relative treatment variance"
+    return "relative first stage"
+
+
+def _treatment_names(evidence: Evidence) -> list[str]:
+    _, n_treatments, n_outcomes = evidence.effects.shape
+    if n_treatments == 1:
+        return ["treatment"]
+    return (
+        evidence.labels if n_outcomes == 1 else [f"treatment {k + 1}" for k in range(n_treatments)]
+    )
+
+
+def _effective_rows(received: Bools, propensity: Floats, weights: Floats) -> Floats:
+    """Return Kish's effective sample size of each arm's inverse propensity weights."""
+    inverse = np.zeros(propensity.shape)
+    np.divide(weights[:, None], propensity, out=inverse, where=received & (propensity > 0))
+    squares = (inverse**2).sum(axis=0)
+    return inverse.sum(axis=0) ** 2 / np.where(squares > 0, squares, 1.0)
