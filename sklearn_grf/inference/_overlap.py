@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -137,14 +138,14 @@ def check_overlap(evidence: Evidence, sample: Sample, target_share: Floats | Non
     residuals = evidence.residuals
     if residuals.propensity is not None:
         assert residuals.arm is not None
-        propensity = residuals.propensity[sample.rows]
-        # Reducing over the long axis is many times faster.
-        lowest = np.ascontiguousarray(propensity.T).min(axis=0)
+        lowest = reduce(np.minimum, residuals.propensity.T)[sample.rows]
         measure = "propensity for some arm"
         if target_share is not None:
-            own = propensity[np.arange(len(lowest)), residuals.arm[sample.rows]]
-            harmless = np.where(own > 0, 1.0, 0.0)
-            lowest = np.divide(lowest, target_share, out=harmless, where=target_share != 0)
+            outside = target_share == 0
+            np.divide(lowest, target_share, out=lowest, where=~outside)
+            # A row that cannot be in the target only needs its own arm to have been possible.
+            rows = sample.rows[outside]
+            lowest[outside] = residuals.propensity[rows, residuals.arm[rows]] > 0
             measure += ", relative to the target's,"
         _flag(evidence, lowest, measure, impossible=~(lowest > 0))
     if residuals.propensity is None or residuals.instrument is not None:

@@ -14,7 +14,7 @@ from sklearn_grf.inference import (
     rank_average_treatment_effect,
 )
 from sklearn_grf.inference._rate import rate_estimate
-from sklearn_grf.inference._toc import draw_half
+from sklearn_grf.inference._toc import draw_halves
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,7 +50,7 @@ def test_rate_matches_its_definition(weighting, n_levels):
 
 def test_halves_are_uniform():
     rng = np.random.default_rng(0)
-    counts = Counter(tuple(np.flatnonzero(draw_half(5, rng))) for _ in range(3000))
+    counts = Counter(tuple(np.flatnonzero(half)) for half in draw_halves(3000, 5, rng))
     assert len(counts) == 10
     assert {len(half) for half in counts} == {2}
     assert stats.chisquare(list(counts.values())).pvalue > 0.01
