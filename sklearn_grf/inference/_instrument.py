@@ -35,7 +35,7 @@ class FirstStage(Estimates):
         return super().to_frame(level=level).assign(f_statistic=self.f_statistic)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class ConfidenceSet(Report):
     """The result of :func:`anderson_rubin_interval`. It supports ``value in result``.
 
