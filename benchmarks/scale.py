@@ -22,7 +22,7 @@ COLUMNS = ("fit_time", "std_time", "peak", "size", "compact_size")
 PARTS = {
     "million": (Case("drivers", 1_000_000, 30, 2000), ["refined"]),
     "ten_million": (Case("drivers", 10_000_000, 20, 200), ["refined"]),
-    "beside_grf": (Case("drivers", 1_000_000, 30, 40), ["classic", "refined", "grf"]),
+    "beside_grf": (Case("drivers", 1_000_000, 30, 60), ["classic", "refined", "grf"]),
 }
 
 

@@ -23,7 +23,6 @@ from harness import Job, argument_parser, measure, print_table, shrink, timing_d
 Measurements = dict[str, float]
 
 VARIANTS = {"classic": {"refine": False}, "refined": {"refine": True}}
-UNREFINED = ("quantile", "survival")  # families whose estimates `refine` leaves alone
 HEADINGS = {
     "fit_time": "Fit (s)",
     "predict_time": "Predict (s)",
@@ -60,8 +59,6 @@ class Case:
         train, X_test = timing_data(self.design, self.rows, self.features, self.test_rows)
         runner = "ours" if library in VARIANTS else library
         family, params = DESIGNS[self.design].family, VARIANTS.get(library, {})
-        if family in UNREFINED:
-            params = {}
         return Job(runner, family, train, X_test, self.trees, measures, threads, params)
 
 
@@ -103,17 +100,16 @@ def gains(ours: Measurements, peers: list[Measurements], grf: Measurements) -> I
 
 def compare(case: Case, args: argparse.Namespace) -> None:
     case = case.scaled(args.scale)
-    variants = ["classic"] if DESIGNS[case.design].family in UNREFINED else list(VARIANTS)
     results = {
         library: measure(case.job(library, args.threads), args.peer_python)
-        for library in (*variants, *case.peers)
+        for library in (*VARIANTS, *case.peers)
     }
     rows = [
         [library, *(values.get(name, np.nan) for name in HEADINGS)]
         for library, values in results.items()
     ]
     peers = [results[peer] for peer in case.peers]
-    rows += [[f"**Gain, {v}** (×)", *gains(results[v], peers, results["grf"])] for v in variants]
+    rows += [[f"**Gain, {v}** (×)", *gains(results[v], peers, results["grf"])] for v in VARIANTS]
     title = f"{case.label}; {case.test_rows:,} rows predicted; {args.threads} threads"
     print_table(title.capitalize(), ["Library", *HEADINGS.values()], rows)
 
