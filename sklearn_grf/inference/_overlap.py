@@ -46,7 +46,7 @@ class OverlapReport(Report):
         return int(self.poor.sum())
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a pandas table with a row for each arm or continuous treatment."""
+        """Return a pandas table with a row for each arm, or one for a continuous treatment."""
         return self.table.copy()
 
     def _sections(self) -> list[Section]:
@@ -60,7 +60,8 @@ def overlap_report(
 
     With arms, a row has poor overlap if its propensity for any arm is below ``threshold``. With a
     continuous treatment, it has if the treatment's variance given its features is below
-    ``threshold`` times the average. For an instrumental forest the report is about the instrument.
+    ``threshold`` times the average. With an instrument, it is about the instrument's
+    propensity or, for a continuous one, its first stage.
 
     Parameters
     ----------
@@ -107,26 +108,28 @@ def overlap_values(evidence: Evidence) -> tuple[Floats, list[str], str]:
     """Return (n, columns) values that are small where overlap is poor, their names and meaning."""
     residuals = evidence.residuals
     if residuals.propensity is None:
-        return relative_variation(evidence), _treatment_names(evidence), _variation_name(evidence)
+        name = "treatment" if residuals.instrument is None else "instrument"
+        return relative_variation(evidence)[:, None], [name], _variation_name(evidence)
     if residuals.instrument is not None:
         return residuals.propensity, ["instrument off", "instrument on"], "propensity"
-    others = ["treated"] if residuals.treatment.shape[1] == 1 else _treatment_names(evidence)
-    return residuals.propensity, ["control", *others], "propensity"
+    return residuals.propensity, ["control", *_treated_arm_names(evidence)], "propensity"
 
 
 def relative_variation(evidence: Evidence) -> Floats:
-    """Return each row's divisor in the debiasing weights, (n, K), relative to the average.
+    """Return what each row's debiasing weights divide by, relative to the average.
 
     That is the local variance of the treatment, or its local covariance with the instrument.
+    With several treatments it is the variance in the direction of the row's own residual.
     """
     residuals = evidence.residuals
     source = residuals.treatment if residuals.instrument is None else residuals.instrument
-    overall = np.average(source * residuals.treatment, axis=0, weights=residuals.weights)
+    overall = (source.T * residuals.weights) @ residuals.treatment / residuals.weights.sum()
+    average_weights = source @ np.linalg.inv(overall)
     with np.errstate(divide="ignore", invalid="ignore"):
-        debiasing = evidence.debiasing_weights()
-        relative = source / debiasing / overall
-    # A row whose weight is 0 does not reveal its divisor.
-    return np.where(debiasing == 0, 1.0, np.nan_to_num(relative, nan=0.0))
+        local = np.einsum("nk,nk->n", source, evidence.debiasing_weights())
+        relative = np.einsum("nk,nk->n", source, average_weights) / local
+    # A row whose weights are 0 does not reveal their divisor; infinite weights mean it is 0.
+    return np.where(local == 0, 1.0, np.nan_to_num(relative, nan=0.0))
 
 
 def check_overlap(evidence: Evidence, sample: Sample, target_share: Floats | None = None) -> None:
@@ -150,15 +153,13 @@ def check_overlap(evidence: Evidence, sample: Sample, target_share: Floats | Non
         _flag(evidence, lowest, measure, impossible=~(lowest > 0))
     if residuals.propensity is None or residuals.instrument is not None:
         relative = relative_variation(evidence)[sample.rows]
-        _flag(
-            evidence, relative.min(axis=1), _variation_name(evidence), (relative == 0).any(axis=1)
-        )
+        _flag(evidence, relative, _variation_name(evidence), impossible=relative == 0)
 
 
 def _flag(evidence: Evidence, values: Floats, measure: str, impossible: Bools) -> None:
     if n_impossible := np.count_nonzero(impossible):
         raise ValueError(
-            f"No overlap: {n_impossible} of {len(values)} rows have a {measure} of 0 or less, so "
+            f"No overlap: {n_impossible} of {len(values)} rows have a {measure} of about 0, so "
             f"the data say nothing about their effect. {_ways_out(evidence)}"
         )
     threshold = default_threshold(evidence)
@@ -193,13 +194,11 @@ def _variation_name(evidence: Evidence) -> str:
     return "relative first stage"
 
 
-def _treatment_names(evidence: Evidence) -> list[str]:
+def _treated_arm_names(evidence: Evidence) -> list[str]:
     _, n_treatments, n_outcomes = evidence.effects.shape
     if n_treatments == 1:
-        return ["treatment"]
-    return (
-        evidence.labels if n_outcomes == 1 else [f"treatment {k + 1}" for k in range(n_treatments)]
-    )
+        return ["treated"]
+    return evidence.labels if n_outcomes == 1 else [f"arm {k + 1}" for k in range(n_treatments)]
 
 
 def _effective_rows(received: Bools, propensity: Floats, weights: Floats) -> Floats:

@@ -15,7 +15,7 @@ class OverlapDisplay(Display):
     """Histograms of what :func:`~sklearn_grf.inference.overlap_report` measures.
 
     With two arms, the propensity of treatment within each arm. With more, each arm's propensity
-    over all rows. With a continuous treatment, its local variance relative to the average.
+    over all rows. With continuous treatments, their local variance relative to the average.
 
     Parameters
     ----------
