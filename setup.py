@@ -8,6 +8,8 @@ from setuptools import Extension, setup
 
 # No fused multiply-add, so that every platform rounds alike.
 FLAGS = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
+if sys.platform != "win32":
+    FLAGS.append("-Wno-address-of-packed-member")  # nodes keep their integers 4-byte aligned
 
 setup(
     ext_modules=cythonize(

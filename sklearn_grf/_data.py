@@ -30,7 +30,9 @@ class Data:
         weights, clusters = (v if v is None else v[rows] for v in (self.weights, self.clusters))
         return replace(self, X=self.X[rows], weights=weights, clusters=clusters)
 
-    def take_features(self, columns: Ints) -> Self:
+    def take_features(self, columns: Ints | None) -> Self:
+        if columns is None:
+            return self
         return replace(self, X=self.X.take(columns, axis=1), n_levels=self.n_levels[columns])
 
     @cached_property
@@ -60,9 +62,10 @@ class Data:
 
     def row_weights(self) -> Floats:
         """What each row counts for in averages over the sample."""
+        weights = np.ones(len(self)) if self.unit_weights is None else self.unit_weights
         if self.equalize and self.clusters is not None:
-            return 1 / np.bincount(self.clusters)[self.clusters]
-        return np.ones(len(self)) if self.unit_weights is None else self.unit_weights
+            return weights / np.bincount(self.clusters)[self.clusters]
+        return weights
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,9 @@ class Equation:
         lever, balanced, share = self.instrument, None, self.reduced_form_weight
         if lever is not None and share > 0:
             lever, balanced = (1 - share) * lever + share * self.treatment, lever
-        return _task.by_gradient(self.outcome, self.treatment, lever, balanced, weights, self.events)
+        return _task.by_gradient(
+            self.outcome, self.treatment, lever, balanced, weights, self.events
+        )
 
 
 def _outcome_units(values: Floats, weights: Floats, common: bool) -> tuple[Floats, Floats]:
@@ -118,7 +120,9 @@ def build_system(
         return np.array(found, np.int64)
 
     weighted = weights is not None
-    system = System(locate(regressors), locate(outcomes), len(effects), equation.intercept, weighted)
+    system = System(
+        locate(regressors), locate(outcomes), len(effects), equation.intercept, weighted
+    )
     stored = list(positions)[not weighted :]
     moments = np.empty((len(equation.outcome), len(stored)))
     for start in range(0, len(moments), 4096):  # in cache

@@ -1,13 +1,14 @@
 """Grow honest trees in batches, fill their leaves and join the batches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._data import SortedFeatures, Training
-from ._parallel import slices
+from ._data import Data, SortedFeatures, Training
+from ._parallel import Workers, slices
 from ._sampling import Plan, Sampling
 from ._task import Labeling, Splitting, Task
 from ._tree._grow import grow
@@ -76,30 +77,59 @@ def grow_batches(
     recipe: Recipe,
     finish: Callable[[Filled, Any], Any],
     argument: Any,
-    *,
-    skip: int = 0,
+    old: Grown | None = None,
     label: str = "Growing trees",
 ) -> Iterator[Any]:
-    """Grow all but the first `skip` trees, and yield `finish(batch, argument)` for each batch."""
+    """Yield any `old` trees, then `finish(batch, argument)` for each batch of the others."""
     data = training.data
     plan, features = recipe.sampling.plan(data), training.features
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
     task = Task(labeling, recipe.splitting, data.X.shape[1])
     job = _Growing(features, plan, task, int(recipe.splitting.prune), finish, argument)
-    table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[skip:]
+    table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[
+        len(old.trees) if old else 0 :
+    ]
     batches = [table[which] for which in slices(len(table), plan.trees_per_batch)]
-    return training.workers.map(_grow_batch, job, batches, label)
+    return chain([old] if old else [], training.workers.map(_grow_batch, job, batches, label))
 
 
-def refill(trees: Trees, X: Floats, plan: Plan, min_leaf_rows: int = 0) -> Filled:
-    """Rebuild the estimation rows of grown trees from their seeds, merging any small leaves."""
-    _, lists = draw(trees.table.copy(), plan)
-    leaves = route(trees, X, lists)
-    if min_leaf_rows:
-        trees = prune(trees, lists, leaves, min_leaf_rows)
-        leaves = route(trees, X, lists)
-    return Filled(trees, lists, leaves)
+class _Refilling(NamedTuple):
+    trees: Trees
+    X: Floats
+    plan: Plan
+    min_leaf_rows: int
+    finish: Callable[[Filled, Any], Any]
+    argument: Any
+
+
+def _refill_batch(job: _Refilling, which: slice) -> Any:
+    trees = job.trees[which]
+    trees = replace(trees, table=trees.table.copy())
+    trees.table["leaf_start"] -= trees.table["leaf_start"][0]
+    _, lists = draw(trees.table, job.plan)
+    leaves = route(trees, job.X, lists)
+    if leaves.min() < 0:
+        raise ValueError("The forest's trees do not match its training data.")
+    if job.min_leaf_rows:
+        trees = prune(trees, lists, leaves, job.min_leaf_rows)
+        leaves = route(trees, job.X, lists)
+    return job.finish(Filled(trees, lists, leaves), job.argument)
+
+
+def refill(
+    trees: Trees,
+    data: Data,
+    sampling: Sampling,
+    workers: Workers,
+    finish: Callable[[Filled, Any], Any],
+    argument: Any,
+    min_leaf_rows: int = 0,
+) -> Iterator[Any]:
+    """Like `grow_batches` for grown trees, whose estimation rows are redrawn from their seeds."""
+    plan = sampling.plan(data)
+    job = _Refilling(trees, data.X, plan, min_leaf_rows, finish, argument)
+    return workers.map(_refill_batch, job, slices(len(trees), plan.trees_per_batch), "Filling")
 
 
 def _append(whole: Array, part: Array) -> None:
@@ -118,7 +148,7 @@ def join(batches: Iterable[Grown]) -> Grown:
         wholes = wholes or [np.empty(0, part.dtype) for part in parts]
         parts[0]["node_start"] += len(wholes[1])
         parts[0]["level_start"] += len(wholes[2])
-        parts[0]["leaf_start"] += n_leaves - parts[0]["leaf_start"][0]
+        parts[0]["leaf_start"] += n_leaves
         n_leaves += int(trees.table["n_leaves"].sum())
         for whole, part in zip(wholes, parts, strict=True):
             _append(whole, part)

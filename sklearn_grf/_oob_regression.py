@@ -6,22 +6,16 @@ import numpy as np
 
 from ._data import Training
 from ._equation import Equation, build_system
-from ._growth import Filled, Recipe, grow_batches
+from ._growth import Recipe, grow_batches
 from ._query import Query
 from ._task import Splitting
-from ._tree._collect import sum_leaves
-from ._tree._leaves import leaf_means
-from ._typing import Floats, Ints
+from ._typing import Floats
+from ._weights import sum_out_of_bag
 
 
 def grown_leaf_size(smallest: int, n_rows: int) -> int:
     """Past 10,000 rows, leaves grow with the root of the sample size."""
     return round(smallest * math.sqrt(max(1, n_rows / 10_000)))
-
-
-def _sum_out_of_bag(filled: Filled, argument: tuple[Query, Floats]) -> tuple[Floats, Ints]:
-    query, moments = argument
-    return sum_leaves(*query.visit(filled.trees), leaf_means(*filled, moments), len(query.X))
 
 
 def forest_regression(
@@ -40,7 +34,7 @@ def forest_regression(
     argument = Query(data.X, data.units), build_system(equation, weights)[1]
     sums, counts = np.zeros_like(argument[1]), np.zeros(len(data))
     for batch_sums, batch_counts in grow_batches(
-        training, equation.labeling(weights), recipe, _sum_out_of_bag, argument, label="Nuisances"
+        training, equation.labeling(weights), recipe, sum_out_of_bag, argument, label="Nuisances"
     ):
         sums += batch_sums
         counts += batch_counts

@@ -1,10 +1,13 @@
 """Run jobs through joblib, in order."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 Result = TypeVar("Result")
@@ -31,3 +34,13 @@ class Workers:
 
 def slices(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Keep products on one thread: their rounding is then fixed, and no idle thread spins."""
+    return _thread_pools().limit(limits=1, user_api="blas")

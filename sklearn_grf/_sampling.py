@@ -46,7 +46,9 @@ class Sampling:
         sizes = np.bincount(units)
         n_units = len(sizes)
         bag_size, tree_size = self._draw_sizes(n_units)
-        split_size = math.ceil(self.honest_fraction * tree_size - 1e-9) if self.honest else tree_size
+        split_size = (
+            math.ceil(self.honest_fraction * tree_size - 1e-9) if self.honest else tree_size
+        )
         if split_size < 1 or (self.honest and split_size >= tree_size):
             kind = "sample(s) of positive weight" if data.clusters is None else "cluster(s)"
             raise ValueError(
@@ -59,7 +61,14 @@ class Sampling:
         unit_rows = data.active[np.argsort(units, kind="stable")]
         unit_start = np.concatenate([[0], sizes.cumsum()])
         return Plan(
-            unit_start, unit_rows, n_units, bag_size, tree_size, split_size, rows_per_unit, most_rows
+            unit_start,
+            unit_rows,
+            n_units,
+            bag_size,
+            tree_size,
+            split_size,
+            rows_per_unit,
+            most_rows,
         )
 
     def _draw_sizes(self, n_units: int) -> tuple[int, int]:

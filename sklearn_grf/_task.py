@@ -110,7 +110,9 @@ def by_gradient(
 def by_quantile(outcome: Floats, quantiles: Floats, weights: Floats | None) -> Labeling:
     columns, (_, weight_at) = _stack(outcome, weights)
     quantiles = np.unique(quantiles)
-    return Labeling("quantile", columns, 1, len(quantiles), weight_at=weight_at, quantiles=quantiles)
+    return Labeling(
+        "quantile", columns, 1, len(quantiles), weight_at=weight_at, quantiles=quantiles
+    )
 
 
 def by_log_rank(time: Floats, event: Floats) -> Labeling:

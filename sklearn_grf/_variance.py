@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.special import erfcx
 
+from ._data import Data
 from ._parallel import slices
-from ._sampling import Plan
+from ._sampling import Sampling
 from ._tree._collect import bag_sums
 from ._tree._layout import Trees
 from ._tree._sample import out_of_bag
@@ -27,7 +28,10 @@ class VarianceMethod:
     overlaps: Array | None = None
 
     @classmethod
-    def jackknife(cls, trees: Trees, plan: Plan, trees_per_bag: int) -> Self:
+    def of(cls, trees: Trees, data: Data, sampling: Sampling, jackknife: bool) -> Self:
+        if not jackknife:
+            return cls(sampling.trees_per_bag)
+        plan, trees_per_bag = sampling.plan(data), sampling.trees_per_bag
         n, share = plan.n_units, plan.tree_size / plan.n_units
         if share == 1:
             raise ValueError('variance_method="jackknife" needs max_samples below 1.')
@@ -43,6 +47,17 @@ class VarianceMethod:
         overlaps = overlaps / trees_per_bag**2 - n * (1 - share) ** 2
         np.fill_diagonal(overlaps, 0)  # these terms are the Monte Carlo bias
         return cls(trees_per_bag, (overlaps * (n - 1) / n / (1 - share) ** 2).astype(np.float32))
+
+    def check(self, n_trees: int) -> None:
+        if self.overlaps is None and self.trees_per_bag == 1:
+            raise ValueError(
+                "Standard errors need a forest fitted with ci_group_size of at least 2."
+            )
+        if n_trees < 2 * self.trees_per_bag:
+            raise ValueError(
+                f"Standard errors compare bags of trees, but the {n_trees} trees make only one. "
+                "Raise n_estimators."
+            )
 
     def __call__(self, scores: Array) -> tuple[Floats, Floats]:
         """Return the sampling and Monte Carlo variances for (trees, rows) scores.

@@ -84,11 +84,11 @@ cdef inline void score_leaves(
         if visits.leaves[i] < 0:
             continue
         leaf = visits.values + visits.leaves[i] * width
-        row = coefficients + visits.rows[i] * (width + 1) + 1
-        even, odd = row[-1], leaf[width - 1] * row[width - 1] if width & 1 else 0
+        row = coefficients + visits.rows[i] * (width + 1)
+        even, odd = row[0], leaf[width - 1] * row[width] if width & 1 else 0
         for j in range(width >> 1):
-            even += leaf[2 * j] * row[2 * j]
-            odd += leaf[2 * j + 1] * row[2 * j + 1]
+            even += leaf[2 * j] * row[2 * j + 1]
+            odd += leaf[2 * j + 1] * row[2 * j + 2]
         scores[visits.rows[i]] = <float>(even + odd)
 
 

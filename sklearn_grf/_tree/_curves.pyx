@@ -99,3 +99,42 @@ cdef class Curves:
                     if j and steps.time[j - 1] == time:
                         influence[i] -= lever[j - 1] * self.event[self.indices[i]]
         return result
+
+
+def concordance(
+    const double[::1] time, const double[::1] event, const int64_t[::1] risk_rank,
+    const double[::1] weights,
+):
+    """Return the weight of concordant pairs, ties counting half, and of comparable pairs.
+
+    Rows come latest first, censored before events at equal times. Ranks count from 1.
+    """
+    cdef Py_ssize_t i, start = 0, end, rank, size = time.shape[0]
+    cdef double[::1] fenwick = np.zeros(size + 1)
+    cdef double concordant = 0, comparable = 0, later = 0
+    with nogil:
+        while start < size:
+            end = start
+            while end < size and time[end] == time[start] and event[end] == event[start]:
+                comparable += event[end] * weights[end] * later
+                concordant += event[end] * weights[end] / 2 * (
+                    weight_up_to(&fenwick[0], risk_rank[end] - 1)
+                    + weight_up_to(&fenwick[0], risk_rank[end])
+                )
+                end += 1
+            for i in range(start, end):
+                later += weights[i]
+                rank = risk_rank[i]
+                while rank <= size:
+                    fenwick[rank] += weights[i]
+                    rank += rank & -rank
+            start = end
+    return concordant, comparable
+
+
+cdef inline double weight_up_to(const double* fenwick, Py_ssize_t rank) noexcept nogil:
+    cdef double total = 0
+    while rank:
+        total += fenwick[rank]
+        rank &= rank - 1
+    return total

@@ -44,7 +44,8 @@ cdef class Neighbours:
     cdef Span[:, ::1] spans  # (rows, trees); empty where a tree is unusable
     cdef const int32_t[::1] members
     cdef Py_ssize_t n_labels
-    cdef readonly object sizes  # per row, members counted with repeats
+    cdef object sizes  # per row, members counted with repeats
+    cdef readonly object n_usable  # trees per row
 
     def __init__(
         self, trees, lists, const int32_t[::1] leaves, Py_ssize_t n_rows,
@@ -57,8 +58,8 @@ cdef class Neighbours:
         cdef const int64_t* leaf
         self.members, self.n_labels = members, n_labels
         self.spans = np.zeros((n_rows, len(trees)), [("start", "i8"), ("size", "i8")])
-        self.sizes = np.zeros(n_rows, np.int64)
-        cdef int64_t[::1] sizes = self.sizes
+        self.sizes, self.n_usable = np.zeros((2, n_rows), np.int64)
+        cdef int64_t[::1] sizes = self.sizes, n_usable = self.n_usable
         with nogil:
             for t in range(table.shape[0]):
                 for i in range(offsets[t + 1] - offsets[t]):
@@ -67,13 +68,14 @@ cdef class Neighbours:
                         leaf = &member_start[table[t].leaf_start + leaves[offsets[t] + i]]
                         self.spans[row, t] = Span(leaf[0], leaf[1] - leaf[0])
                         sizes[row] += leaf[1] - leaf[0]
+                        n_usable[row] += 1
 
-    cdef Py_ssize_t gather(self, Py_ssize_t row, int32_t* out) noexcept nogil:
-        """Copy a row's members, leaf after leaf, and return the number of usable trees.
+    cdef void gather(self, Py_ssize_t row, int32_t* out) noexcept nogil:
+        """Copy a row's members, leaf after leaf.
 
         Copies of fixed length do not branch on the leaf's size, so their cache misses overlap.
         """
-        cdef Py_ssize_t t, usable = 0, last_fixed = self.members.shape[0] - 16
+        cdef Py_ssize_t t, last_fixed = self.members.shape[0] - 16
         cdef Span span
         for t in range(self.spans.shape[1]):
             span = self.spans[row, t]
@@ -82,8 +84,6 @@ cdef class Neighbours:
             else:
                 memcpy(out, &self.members[span.start], span.size * sizeof(int32_t))
             out += span.size
-            usable += span.size > 0
-        return usable
 
     def weights(self):
         """Return the forest weights as CSR (data, indices, indptr), with sorted indices."""
@@ -92,7 +92,7 @@ cdef class Neighbours:
         result = np.empty(room), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int64)
         cdef double[::1] data = result[0], totals = np.zeros(self.n_labels), shares = np.empty(most)
         cdef int32_t[::1] indices = result[1], found = np.empty(most, np.int32)
-        cdef int64_t[::1] indptr = result[2], sizes = self.sizes
+        cdef int64_t[::1] indptr = result[2], sizes = self.sizes, n_usable = self.n_usable
         cdef uint32_t[::1] words = np.zeros(self.n_labels // 32 + 1, np.uint32)
         cdef uint32_t[::1] summary = np.zeros(self.n_labels // 1024 + 1, np.uint32)
         cdef Py_ssize_t row, i, start, end = 0
@@ -100,7 +100,8 @@ cdef class Neighbours:
         cdef int32_t label
         with nogil:
             for row in range(n_rows):
-                per_tree = 1.0 / max(1, self.gather(row, &found[0]))
+                per_tree = 1.0 / max(1, n_usable[row])
+                self.gather(row, &found[0])
                 spread_shares(&self.spans[row, 0], self.spans.shape[1], &shares[0])
                 start = end
                 for i in range(sizes[row]):

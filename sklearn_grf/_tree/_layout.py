@@ -38,6 +38,10 @@ class Trees:
     def __getitem__(self, which: slice) -> Self:
         return replace(self, table=self.table[which])
 
+    @property
+    def leave_rows_out(self) -> bool:
+        return bool(self.table["bag_cut"][0] < np.iinfo(np.uint64).max)
+
 
 class RowLists(NamedTuple):
     """A list of rows for each tree. Trees may share a list."""

@@ -98,7 +98,9 @@ cdef inline double feature_value(const Splitter* self, int32_t row, int32_t feat
 
 
 cdef inline const double* row_column(const Splitter* self, Py_ssize_t column) noexcept nogil:
-    return NULL if column < 0 else self.rows.columns + column * self.rows.stride
+    if column < 0:
+        return NULL
+    return self.rows.columns + column * self.rows.stride
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexcept nogil:

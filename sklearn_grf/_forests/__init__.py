@@ -1,0 +1,1 @@
+"""The estimators. Each declares what is particular to it; the bases run the rest."""

@@ -1,0 +1,102 @@
+"""Class probabilities."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import helmert
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from .._data import Training
+from .._equation import Equation
+from .._query import Query
+from .._typing import Array, Floats, UserData
+from .._validation import encode_clusters
+from ._base import Fields, requests
+from ._moment import MomentForest
+
+MOST_CLASSES = 1000
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ProbabilityForest(ClassifierMixin, MomentForest):
+    """An honest forest for class probabilities, with standard errors.
+
+    It takes the parameters and has the attributes of :class:`BaseGRF`. Out-of-bag estimates are
+    probabilities, and `score` is the accuracy.
+
+    Parameters
+    ----------
+    local_linear_features : array-like, default=None
+        Names or positions of numeric features on which to fit a local linear correction.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, in the order of the probabilities.
+    """
+
+    __metadata_request__fit = requests()
+    __metadata_request__score = requests()
+
+    def fit(
+        self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
+    ) -> Self:
+        """Grow the forest on class labels `y`. The rest is as in :meth:`RegressionForest.fit`."""
+        return self._fit(X, y, sample_weight=sample_weight, clusters=clusters)
+
+    def _fit_rows(self, training: Training, X: UserData, fields: Fields, old: Any) -> None:
+        labels = column_or_1d(fields["outcome"], warn=True)
+        weights = training.data.row_weights()
+        encode_clusters(labels, len(weights), name="y")  # names missing labels and a wrong length
+        check_classification_targets(labels)
+        self.classes_, self._observed = np.unique(labels, return_inverse=True)
+        if not 2 <= len(self.classes_) <= MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_)} class(es); the forest takes 2 to {MOST_CLASSES}."
+            )
+        self._shares = np.bincount(self._observed, weights) / weights.sum()
+        # Orthonormal contrasts keep the Gini criterion and need one column fewer than one-hot.
+        contrasts = helmert(len(self.classes_)).T[self._observed]
+        equation = Equation.of_mean(contrasts, weights, common_scale=True)
+        self._fit_equation(training, equation, (len(self.classes_),), old)
+
+    def _present(self, values: Floats) -> Floats:
+        n_classes = len(self.classes_)
+        centred = np.einsum("rt,tc->rc", values.reshape(len(values), -1), helmert(n_classes))
+        probabilities = 1 / n_classes + centred
+        # Corrections can step outside [0, 1]; a smooth floor keeps the log loss finite.
+        floor = 0.05 * self._shares * (self._model.blend is not None)
+        probabilities = (probabilities + np.hypot(probabilities, 2 * floor)) / 2
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def _estimate(self, query: Query, return_std: bool) -> Any:
+        probabilities = super()._estimate(query, False)
+        if not return_std:
+            return probabilities
+        readout = helmert(len(self.classes_))
+        return probabilities, self._model.evaluate(query, self._workers, readout, std=True).std
+
+    def _oob_score(self, estimates: Floats, noise: Floats) -> float:
+        correct = self.oob_prediction_.argmax(axis=1) == self._observed
+        return float(np.average(correct, weights=self._training_data().row_weights()))
+
+    def predict_proba(self, X: UserData, return_std: bool = False) -> Any:
+        """Return (n_rows, n_classes) probabilities and, on request, their standard errors."""
+        return super().predict(X, return_std)
+
+    def predict(self, X: UserData) -> Array:  # type: ignore[override]
+        """Return the most probable class of each row."""
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+    def score(
+        self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
+    ) -> float:
+        """Return the accuracy."""
+        fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
+        weights = fields["sample_weight"]
+        return float(accuracy_score(fields["outcome"], self.predict(X), sample_weight=weights))

@@ -1,0 +1,175 @@
+"""Conditional quantiles."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .. import _task
+from .._data import Training, location_and_scale
+from .._equation import Equation
+from .._member_model import LocalSample
+from .._query import Query
+from .._typing import Floats, Ints, UserData
+from .._validation import as_numbers, as_weights
+from ._base import Fields, requests
+from ._member import MemberForestBase
+
+
+def _as_levels(quantiles: UserData, name: str) -> Floats:
+    levels = np.array(quantiles, float, ndmin=1)
+    if levels.ndim != 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"{name} must be one or more numbers in [0, 1]. Got {quantiles!r}.")
+    return levels
+
+
+class _Distribution:
+    """The weighted distribution of the outcome around each row of a block."""
+
+    def __init__(self, sample: LocalSample) -> None:
+        self.sample = sample
+        self.cumulative = np.zeros(len(sample.data) + 1)
+        np.cumsum(sample.data, out=self.cumulative[1:])
+        self.before = self.cumulative[sample.indptr[:-1], None]
+
+    def ranks(self, levels: Floats) -> Ints:
+        """The first outcome whose cumulative weight reaches each level, allowing for rounding."""
+        indptr = self.sample.indptr
+        entries = np.searchsorted(self.cumulative, self.before + levels - 1e-9) - 1
+        entries = entries.clip(indptr[:-1, None], indptr[1:, None] - 1)
+        return self.sample.indices[entries] if self.sample.indices.size else 0 * entries
+
+    def cdf(self, values: Floats) -> Floats:
+        sample, outcome = self.sample, self.sample.model.outcome
+        row_keys = np.arange(len(sample.sizes)) * (len(outcome) + 1)
+        wanted = row_keys[:, None] + np.searchsorted(outcome, values, side="right")
+        entries = np.searchsorted(sample.per_entry(row_keys) + sample.indices, wanted)
+        return (self.cumulative[entries] - self.before).clip(0, 1)
+
+
+def _read_quantiles(sample: LocalSample, levels: Floats, spread: bool) -> tuple[Floats, ...]:
+    distribution, outcome = _Distribution(sample), sample.model.outcome
+    ranks = distribution.ranks(levels)
+    if not spread:
+        return (outcome[ranks],)
+    # The error of the CDF at the quantile, carried through the quantile function (Woodruff 1952).
+    errors = np.empty(ranks.shape)
+    for column, rank in enumerate(ranks.T):
+        below = sample.indices <= sample.per_entry(rank)
+        influence = below - sample.per_entry(sample.row_sums(sample.data * below))
+        errors[:, column] = np.sqrt(sample.variance(influence))
+    reach = 1.96 * np.nan_to_num(errors) + 1e-12
+    low, high = (levels - reach).clip(0, 1), (levels + reach).clip(0, 1)
+    slope = (outcome[distribution.ranks(high)] - outcome[distribution.ranks(low)]) / (high - low)
+    return outcome[ranks], errors * slope
+
+
+def _read_cdf(sample: LocalSample, values: Floats, spread: bool) -> tuple[Floats]:
+    return (_Distribution(sample).cdf(values),)
+
+
+def _pinball_loss(outcome: Floats, predicted: Floats, levels: Floats, weights: Any) -> float:
+    errors = outcome[:, None] - predicted.reshape(len(outcome), -1)
+    return float(np.average((errors * (levels - (errors < 0))).mean(axis=1), weights=weights))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class QuantileForest(RegressorMixin, MemberForestBase):
+    """An honest forest for conditional quantiles, with standard errors.
+
+    It splits on which quantile class each outcome falls in, so it finds changes in spread as well
+    as in location. It takes the parameters and has the attributes of :class:`BaseGRF`; its
+    out-of-bag attributes are computed when first read.
+
+    Parameters
+    ----------
+    quantiles : float or array-like, default=0.5
+        What `predict` returns by default and `score` measures. A float gives one value a row.
+    split_quantiles : array-like, default=(0.1, 0.5, 0.9)
+        The quantiles of a node that separate its classes.
+    regression_splitting : bool, default=False
+        Split on the mean instead, as Meinshausen (2006) does.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_grf import QuantileForest
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> QuantileForest(random_state=0).fit(X, y).predict(X[:3], quantiles=[0.1, 0.9]).shape
+    (3, 2)
+    """
+
+    quantiles: Any = 0.5
+    split_quantiles: Any = (0.1, 0.5, 0.9)
+    regression_splitting: bool = False
+
+    __metadata_request__fit = requests()
+    __metadata_request__score = requests()
+    __metadata_request__predict = {"return_std": True, "quantiles": True}  # noqa: RUF012
+
+    def fit(
+        self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
+    ) -> Self:
+        """Grow the forest on one outcome `y`. The rest is as in :meth:`RegressionForest.fit`."""
+        return self._fit(X, y, sample_weight=sample_weight, clusters=clusters)
+
+    def _fit_rows(self, training: Training, X: UserData, fields: Fields, old: Any) -> None:
+        data = training.data
+        _as_levels(self.quantiles, "quantiles")
+        cuts = _as_levels(self.split_quantiles, "split_quantiles")
+        outcome = as_numbers(fields["outcome"], "y", len(data))
+        self._deviation = float(location_and_scale(outcome[:, None], data.row_weights())[1][0])
+        if self.regression_splitting:
+            equation = Equation.of_mean(outcome[:, None], data.row_weights())
+            labeling = equation.labeling(data.unit_weights)
+        else:
+            labeling = _task.by_quantile(outcome, cuts, data.unit_weights)
+        self._fit_members(training, labeling, outcome, None, old)
+
+    def _estimate(self, query: Query, return_std: bool, quantiles: UserData = None) -> Any:
+        quantiles = self.quantiles if quantiles is None else quantiles
+        levels = _as_levels(quantiles, "quantiles")
+        results = self._read(query, _read_quantiles, levels, return_std, self._deviation)
+        results = [result if np.ndim(quantiles) else result[:, 0] for result in results]
+        return tuple(results) if return_std else results[0]
+
+    def predict(self, X: UserData, return_std: bool = False, *, quantiles: UserData = None) -> Any:
+        """Return quantiles, in the order asked, and on request their standard errors.
+
+        The shape is (n_rows,) for a single number and (n_rows, n_quantiles) for a list. A standard
+        error is that of the estimated quantile; for the spread of outcomes see `predict_interval`.
+        """
+        return self._estimate(self._query(X), return_std, quantiles)
+
+    def predict_oob(self, return_std: bool = False, *, quantiles: UserData = None) -> Any:
+        """Like `predict` for the training rows, each from the trees that did not draw it."""
+        return self._estimate(self._oob_query(), return_std, quantiles)
+
+    def predict_interval(self, X: UserData, coverage: float = 0.9) -> Floats:
+        """Return (n_rows, 2) bounds that hold a new outcome with probability `coverage`."""
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must be in (0, 1). Got {coverage!r}.")
+        return self.predict(X, quantiles=[(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def predict_cdf(self, X: UserData, values: UserData) -> Floats:
+        """Return P(y <= value | x): (n_rows,) for a single value, else (n_rows, n_values)."""
+        points = np.array(values, float, ndmin=1)
+        if points.ndim != 1 or np.isnan(points).any():
+            raise ValueError("values must be one or more numbers.")
+        cdf = self._read(self._query(X), _read_cdf, points, False, 1.0)[0]
+        return cdf if np.ndim(values) else cdf[:, 0]
+
+    def score(
+        self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
+    ) -> float:
+        """Return the negative pinball loss, averaged over `quantiles`."""
+        fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
+        predicted = self.predict(X)
+        outcome = as_numbers(fields["outcome"], "y", len(predicted))
+        weights = as_weights(fields["sample_weight"], len(predicted))
+        return -_pinball_loss(outcome, predicted, _as_levels(self.quantiles, "quantiles"), weights)
+
+    def _oob_score(self) -> float:
+        levels, weights = _as_levels(self.quantiles, "quantiles"), self._oob_data().row_weights()
+        return -_pinball_loss(self._observed[0], self.oob_prediction_, levels, weights)

@@ -1,0 +1,1 @@
+"""What `refine=True` adds to the classic forest. doc/refinement.md has the formulas."""

@@ -1,0 +1,147 @@
+"""Fit `outcome = regressor * g(x)` for a sparse additive g: a regression, or an R-learner."""
+
+from collections import defaultdict
+from itertools import combinations
+
+import numpy as np
+
+from .._data import Data
+from .._parallel import one_blas_thread, slices
+from .._typing import Floats
+from ._shrinkage import CURVE, LINE, PRODUCT, Group, Problem, shrink
+from ._terms import N_FOLDS, Additive, describe, fold_of, interpolate, locate, standardise
+
+MOST_FEATURES = {LINE: 120, CURVE: 12, PRODUCT: 10}  # that each fold keeps after screening
+MOST_VALUES = 20_000_000  # of the feature matrix; beyond it, rows are thinned
+
+
+class Basis:
+    """The candidate terms on at most `most_rows` rows. It depends on the features alone."""
+
+    def __init__(self, data: Data, most_rows: int) -> None:
+        share = min(most_rows, MOST_VALUES / data.X.shape[1]) / len(data.active)
+        kept = data.active[np.arange(len(data.active)) * 0.7548776662466927 % 1 < share]
+        self.rows = kept[np.argsort(fold_of(data.units[kept]), kind="stable")]
+        self.units = data.units[self.rows]
+        self.folds = fold_of(self.units)
+        weights = data.row_weights()[self.rows]
+        self.weights = weights / weights.mean()
+        self.columns = np.ascontiguousarray(data.X[self.rows].T)
+        self.features = list(map(describe, self.columns, data.n_levels))
+        self.places = [locate(f.knots, c) for f, c in zip(self.features, self.columns, strict=True)]
+        self.feature_units = np.array([feature.units for feature in self.features]).T
+
+    def fit(self, outcome: Floats, regressor: Floats) -> Additive:
+        """Return g less its mean."""
+        outcome, regressor = outcome[self.rows], regressor[self.rows]
+        lever = self.weights * regressor
+        with one_blas_thread():
+            residual = outcome - regressor * (lever @ outcome) / max(lever @ regressor, 1e-300)
+            groups = self._screen(self._strengths(lever * residual, lever * regressor))
+            sums = self._sums(groups, residual, regressor)
+            n_rows = len(outcome) - np.bincount(self.folds, minlength=N_FOLDS + 1)
+            n_effective = np.maximum(n_rows, 1) / self._design_effect(groups, residual, regressor)
+            problem = Problem(sums[:, :-1, :-1], sums[:, :-1, -1], sums[:, -1, -1], n_effective)
+            return self._assemble(groups, *shrink(problem, groups, len(self.features)))
+
+    def _strengths(self, gradient: Floats, curvature: Floats) -> Floats:
+        """Score each feature alone, without each fold, by its line and its best bend."""
+        strengths = np.zeros((N_FOLDS + 1, len(self.features)))
+        for j, (index, way) in enumerate(self.places):
+            table = self.features[j].table.T
+            cells, shape = self.folds * len(table) + index + (way > 0.5), (N_FOLDS + 1, len(table))
+            totals, masses = (
+                _without_each_fold(np.bincount(cells, v, shape[0] * shape[1]).reshape(shape))
+                for v in (gradient, curvature)
+            )
+            mass = masses.sum(axis=1, keepdims=True) + 1e-100
+            totals -= masses * totals.sum(axis=1, keepdims=True) / mass
+            spread = masses @ table**2 - (masses @ table) ** 2 / mass
+            squares = (totals @ table) ** 2 / (spread + 1e-9 * mass)
+            strengths[:, j] = squares[:, 0] + 0.5 * squares[:, 1:].max(axis=1, initial=0)
+        return strengths
+
+    def _screen(self, strengths: Floats) -> list[Group]:
+        """List the terms that any fold keeps. A fold's own rows never affect what it keeps."""
+        ranks = (-strengths).argsort(axis=1, kind="stable").argsort(axis=1)
+        order = [int(j) for j in ranks[-1].argsort() if ranks[:, j].min() < MOST_FEATURES[LINE]]
+        with_line = [j for j in order if self.features[j].units[1] < np.inf]
+        factors = [j for j in with_line if ranks[:, j].min() < MOST_FEATURES[PRODUCT]]
+        terms: list[tuple[int, tuple[int, ...], int]] = [(LINE, (j,), 1) for j in with_line]
+        terms += [(CURVE, (j,), len(self.features[j].table) - 1) for j in order]
+        terms += [(PRODUCT, pair, 1) for pair in combinations(factors, 2)]
+        groups, start = [], 1
+        for kind, features, width in terms:
+            allowed = ranks[:, features].max(axis=1) < MOST_FEATURES[kind]
+            if width and allowed.any():
+                groups.append(Group(kind, features, slice(start, start + width), allowed))
+                start += width
+        return groups
+
+    def _table(self, group: Group) -> Floats:
+        table = self.features[group.features[0]].table
+        return table[:1] if group.kind == LINE else table[1:]
+
+    def _sums(self, groups: list[Group], residual: Floats, regressor: Floats) -> Floats:
+        """Return the cross-products of [constant, terms, residual] without each fold."""
+        width = 1 + (groups[-1].columns.stop if groups else 1)
+        sums, root = np.zeros((N_FOLDS + 1, width, width)), np.sqrt(self.weights)
+        edges = np.searchsorted(self.folds, np.arange(N_FOLDS + 1))
+        factors = {j for group in groups if group.kind == PRODUCT for j in group.features}
+        for fold in range(N_FOLDS):
+            for part in slices(edges[fold + 1] - edges[fold], 4096):
+                rows = slice(edges[fold] + part.start, edges[fold] + part.stop)
+                values = {
+                    j: standardise(self.columns[j, rows], self.feature_units[:, j]) for j in factors
+                }
+                block = np.ones((width, part.stop - part.start))
+                for group in groups:
+                    first, last = group.features[0], group.features[-1]
+                    if group.kind == PRODUCT:
+                        block[group.columns] = values[first] * values[last]
+                    else:
+                        index, way = self.places[first]
+                        block[group.columns] = interpolate(
+                            self._table(group), index[rows], way[rows]
+                        )
+                block *= root[rows] * regressor[rows]
+                block[-1] = root[rows] * residual[rows]
+                sums[fold] += block @ block.T
+        return _without_each_fold(sums)
+
+    def _design_effect(self, groups: list[Group], residual: Floats, regressor: Floats) -> float:
+        """How much weights, clusters and unequal noise inflate the variance of a typical slope."""
+        noise, ratios = np.average(residual**2, weights=self.weights), [1.0]
+        for group in [group for group in groups if group.kind != PRODUCT][:10]:
+            column = regressor * self._table(group)[0, self.places[group.features[0]][0]]
+            actual = np.square(np.bincount(self.units, self.weights * residual * column)).sum()
+            ratios.append((actual + 1e-12) / (noise * self.weights @ column**2 + 1e-12))
+        return max(1.0, float(np.mean(ratios[1:] or ratios)))
+
+    def _assemble(self, groups: list[Group], coefficients: Floats, inclusion: Floats) -> Additive:
+        curves: dict[int, Floats] = defaultdict(float)  # type: ignore[arg-type]
+        products = []
+        for group in groups:
+            if not coefficients[:, group.columns].any():
+                continue
+            if group.kind == PRODUCT:
+                products.append(group)
+            else:
+                curves[group.features[0]] += coefficients[:, group.columns] @ self._table(group)
+        pairs = np.array([group.features for group in products], np.intp).reshape(-1, 2).T
+        sure = [group for group, p in zip(groups, inclusion.T, strict=True) if p.min() > 0.9]
+        return Additive(
+            coefficients[:, 0].copy(),
+            np.array(list(curves), np.intp),
+            [self.features[j].knots for j in curves],
+            list(curves.values()),
+            pairs,
+            self.feature_units[:, pairs],
+            coefficients[:, [group.columns.start for group in products]],
+            np.array(list(dict.fromkeys(j for group in sure for j in group.features)), np.intp),
+        )
+
+
+def _without_each_fold(by_fold: Floats) -> Floats:
+    """The last fold is empty, so the last result is the total."""
+    return by_fold.sum(axis=0) - by_fold

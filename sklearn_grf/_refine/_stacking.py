@@ -1,0 +1,36 @@
+"""Non-negative weights for out-of-bag estimates."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from .._data import Data
+from .._typing import Floats
+from ._terms import N_FOLDS, fold_of
+
+PRIOR_DEVIATION = 0.35
+
+
+def stack(data: Data, columns: Floats, residual: Floats, prior: Floats) -> Floats:
+    """Regress the residual on (C, n) columns; return weights without each fold, then with all.
+
+    The normal prior matters only where the data cannot tell the columns apart.
+    """
+    rows = data.active
+    columns, residual, units = columns[:, rows], residual[rows], data.units[rows]
+    weighted, folds = columns * data.row_weights()[rows], fold_of(units)
+    grams, crosses = (
+        np.zeros((N_FOLDS + 1, len(prior), len(prior))),
+        np.zeros((N_FOLDS + 1, len(prior))),
+    )
+    for fold in range(N_FOLDS):
+        part = folds == fold
+        grams[fold] = np.einsum("an,bn->ab", weighted[:, part], columns[:, part])
+        crosses[fold] = np.einsum("an,n->a", weighted[:, part], residual[part])
+    gram, cross = grams.sum(axis=0), crosses.sum(axis=0)
+    # The noise as a sandwich, so that clusters and weights count for what they are worth.
+    left = residual - np.einsum("a,an->n", np.linalg.lstsq(gram, cross, rcond=1e-10)[0], columns)
+    meat = sum(np.square(np.bincount(units, column * left)).sum() for column in weighted)
+    penalty = (meat / (gram.trace() + 1e-100) + 1e-9 * (1 + gram.trace())) / PRIOR_DEVIATION**2
+    roots = np.linalg.cholesky(gram - grams + penalty * np.eye(len(prior)))
+    targets = np.linalg.solve(roots, (cross - crosses + penalty * prior)[..., None])[..., 0]
+    return np.array([nnls(root.T, target)[0] for root, target in zip(roots, targets, strict=True)])

@@ -1,0 +1,103 @@
+"""A sum of curves of single features and of products of two, fitted once without each fold."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Floats, Ints
+
+N_FOLDS = 5
+N_KNOTS, N_WAVES, MOST_LEVELS = 33, 10, 64
+
+
+def fold_of(units: Ints) -> Ints:
+    """Deal units into folds by the golden ratio. Unit -1 gets the fit on all folds, N_FOLDS."""
+    return np.where(units < 0, N_FOLDS, (units * 0.6180339887498949 % 1 * N_FOLDS).astype(np.intp))
+
+
+def locate(knots: Floats, values: Floats) -> tuple[Ints, Floats]:
+    """Return each value's knot and its way to the next. Missing values get the row after them."""
+    position = np.interp(values, knots, np.arange(len(knots), dtype=float))
+    position[np.isnan(values)] = len(knots)
+    index = position.astype(np.intp)
+    return index, position - index
+
+
+def interpolate(table: Floats, index: Ints, way: Floats) -> Floats:
+    """Evaluate functions given as (functions, knots + 1): at the knots, then if missing."""
+    return table.take(index, axis=1) + way * np.diff(table, append=0).take(index, axis=1)
+
+
+def standardise(values: Floats, units: Floats) -> Floats:
+    """Missing values become the mean, and outliers stop at three deviations."""
+    standard = (values - units[0]) / units[1]
+    return np.where(np.isnan(standard), 0, standard.clip(-3, 3))
+
+
+@dataclass(frozen=True)
+class Additive:
+    """Arrays lead with one entry for each fold left out, and a last for all the data."""
+
+    constant: Floats
+    features: Ints
+    knots: list[Floats]
+    curves: list[Floats]  # for `interpolate`
+    pairs: Ints  # (2, products)
+    pair_units: Floats  # (2, 2, products), for `standardise`
+    products: Floats
+    certain: Ints  # the features that every fold is sure of, strongest first
+
+    def each_fold(self, X: Floats) -> Floats:
+        """Return (folds + 1, rows) values."""
+        total = np.repeat(self.constant[:, None], len(X), axis=1)
+        for feature, knots, curve in zip(self.features, self.knots, self.curves, strict=True):
+            total += interpolate(curve, *locate(knots, X[:, feature]))
+        factors = standardise(X[:, self.pairs], self.pair_units)
+        return total + np.einsum("fp,rp->fr", self.products, factors[:, 0] * factors[:, 1])
+
+    def predict(self, X: Floats, units: Ints | None) -> Floats:
+        parts = [self.each_fold(X[start : start + 4096]) for start in range(0, len(X), 4096)]
+        return across_folds(np.hstack(parts), units)
+
+
+def across_folds(values: Floats, units: Ints | None) -> Floats:
+    """New rows get the mean of the fits; training rows get the fit that left their fold out."""
+    if units is None:
+        return values.mean(axis=0)
+    return values[fold_of(units), np.arange(len(units))]
+
+
+class Feature(NamedTuple):
+    knots: Floats
+    units: tuple[float, float]  # mean and deviation; infinite if there is no line
+    table: Floats  # for `interpolate`: the line, then the basis of the curve
+
+
+def describe(values: Floats, n_levels: int) -> Feature:
+    seen = np.sort(values[~np.isnan(values)])
+    if n_levels:
+        counts = np.bincount(seen.astype(np.intp), minlength=n_levels)
+        common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+        table = np.r_[-1, common, n_levels][:, None] == np.arange(n_levels + 1)
+        return Feature(np.arange(n_levels, dtype=float), (0, np.inf), 1.0 * table)
+    if not len(seen):
+        return Feature(np.zeros(1), (0, np.inf), np.zeros((1, 2)))
+    ranks = np.r_[0.001, np.linspace(0, 1, N_KNOTS)[1:-1], 0.999]
+    at_ranks = seen[np.rint(ranks * (len(seen) - 1)).astype(np.intp)]
+    knots, which, counts = np.unique(at_ranks, return_inverse=True, return_counts=True)
+    span = knots[-1] - knots[0] or 1
+    trimmed = (seen.clip(knots[0], knots[-1]) - knots[0]) / span
+    units = knots[0] + span * trimmed.mean(), span * trimmed.std() or np.inf
+    line, share = (knots - units[0]) / units[1], counts / N_KNOTS
+    # Cosines of the rank, damped so that a common prior scale prefers smooth curves.
+    waves = np.arange(1, min(N_WAVES + 1, len(knots)) if len(knots) > 2 else 1)[:, None]
+    bends = np.cos(np.pi * waves * np.bincount(which, ranks) / counts) / waves**1.25
+    flat = line - share @ line
+    bends -= (bends @ share)[:, None] + np.outer(bends @ (share * flat), flat) / (
+        share @ flat**2 or 1
+    )
+    any_missing = int(len(seen) < len(values))
+    table = np.pad(np.vstack([line, bends]), [(0, any_missing), (0, 1)])
+    table[-1, -1] = any_missing / 2
+    return Feature(knots, units, table)
