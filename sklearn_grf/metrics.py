@@ -212,7 +212,7 @@ class _LossScorer(_Scorer):
         forest = find_forest(estimator)
         if self.debias and not _is_causal_forest(forest):
             raise ValueError(
-                f"Only a causal forest's loss can be debiased, not that of {type(forest).__name__}. "
+                f"Debiasing needs a causal forest, not {type(forest).__name__}. "
                 f"Use {type(self).__name__}(debias=False)."
             )
         residuals = _held_out_residuals(estimator, X, y, keywords)
