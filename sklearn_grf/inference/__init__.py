@@ -10,7 +10,7 @@ from ._instrument import (
     anderson_rubin_interval,
     first_stage_strength,
 )
-from ._overlap import OverlapReport, OverlapWarning, overlap_report
+from ._overlap import NoOverlapError, OverlapReport, OverlapWarning, overlap_report
 from ._projection import best_linear_projection
 from ._rate import RankedEffect, rank_average_treatment_effect
 from ._results import Estimates
@@ -22,6 +22,7 @@ __all__ = [
     "Estimates",
     "FirstStage",
     "HeterogeneityTest",
+    "NoOverlapError",
     "OverlapReport",
     "OverlapWarning",
     "RankedEffect",

@@ -15,6 +15,12 @@ from ._results import Report, Section
 from ._sample import Sample
 
 POOR_OVERLAP = 0.05
+# Past this share of the target, an average is mostly extrapolation and its interval means nothing.
+_MOST_WITHOUT_COUNTERPART = 0.25
+
+
+class NoOverlapError(ValueError):
+    """Some rows have no counterparts under another treatment."""
 
 
 class OverlapWarning(UserWarning):
@@ -150,15 +156,34 @@ def check_overlap(evidence: Evidence, sample: Sample, target_share: Floats | Non
             rows = sample.rows[outside]
             lowest[outside] = residuals.propensity[rows, residuals.arm[rows]] > 0
             measure += ", relative to the target's,"
+        if (lowest < default_threshold(evidence)).any():
+            _check_counterparts(evidence, sample, 1.0 if target_share is None else target_share)
         _flag(evidence, lowest, measure, impossible=~(lowest > 0))
     if residuals.propensity is None or residuals.instrument is not None:
         relative = relative_variation(evidence)[sample.rows]
         _flag(evidence, relative, _variation_name(evidence), impossible=relative == 0)
 
 
+def _check_counterparts(evidence: Evidence, sample: Sample, target_share: Floats | float) -> None:
+    """Stop if an arm is not just unlikely, but never seen, in a large part of the target."""
+    propensities, names, _ = overlap_values(evidence)
+    assert evidence.residuals.arm is not None
+    received = evidence.residuals.arm[sample.rows]
+    weights = sample.weights * target_share
+    for arm, propensity in enumerate(propensities[sample.rows].T):
+        unlikely = propensity < default_threshold(evidence) * target_share
+        is_large = weights[unlikely].sum() > _MOST_WITHOUT_COUNTERPART * weights.sum()
+        if is_large and arm not in received[unlikely]:
+            raise NoOverlapError(
+                f"No overlap: {unlikely.sum()} of {len(unlikely)} rows have a propensity near 0 "
+                f"for {names[arm]!r} and none of them got it, so the data say nothing about "
+                f"their effect. A feature may decide the treatment. {_ways_out(evidence)}"
+            )
+
+
 def _flag(evidence: Evidence, values: Floats, measure: str, impossible: Bools) -> None:
     if n_impossible := np.count_nonzero(impossible):
-        raise ValueError(
+        raise NoOverlapError(
             f"No overlap: {n_impossible} of {len(values)} rows have a {measure} of about 0, so "
             f"the data say nothing about their effect. {_ways_out(evidence)}"
         )

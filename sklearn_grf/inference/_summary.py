@@ -10,7 +10,7 @@ from ._ate import average_treatment_effect
 from ._calibration import calibration_test
 from ._inputs import check_count, evidence_of
 from ._instrument import ConfidenceSet, FirstStage, anderson_rubin_interval, first_stage_strength
-from ._overlap import OverlapReport, overlap_report
+from ._overlap import NoOverlapError, OverlapReport, overlap_report
 from ._results import Estimates, Report, Section
 
 
@@ -79,10 +79,11 @@ def summary(forest: Any, *, n_features: int = 5) -> Summary:
     overlap_weighted = None
     if overlap.n_poor and not has_instrument:
         overlap_weighted = average_treatment_effect(forest, target_sample="overlap")
-    if overlap_weighted is not None and overlap.table["min"].min() <= 0:
-        average = overlap_weighted
-    else:
+    try:
         average = average_treatment_effect(forest)
+    except NoOverlapError:
+        assert overlap_weighted is not None
+        average = overlap_weighted
     names = forest._training_features().columns
     importances = pd.Series(forest.feature_importances_, index=names, name="importance")
     return Summary(

@@ -35,7 +35,9 @@ def test_projection_on_categories_matches_statsmodels(library):
     }
     result = best_linear_projection(forest, library.DataFrame(columns))
     data = pd.DataFrame(columns | {"score": doubly_robust_scores(forest)})
-    expected = smf.wls("score ~ age + city + new", data, weights=weights).fit(cov_type="HC3", use_t=True)
+    expected = smf.wls("score ~ age + city + new", data, weights=weights).fit(
+        cov_type="HC3", use_t=True
+    )
     order = ["Intercept", "age", "city[T.b]", "city[T.c]", "new[T.True]"]
     assert result.terms == ["intercept", "age", "city[b]", "city[c]", "new"]
     assert_allclose(result.estimate, expected.params[order])
