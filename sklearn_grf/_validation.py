@@ -1,7 +1,7 @@
 """Read per-row arguments as users hold them. Rows are matched by position."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from ._typing import Array, Bools, Floats, Ints, UserData
 
 # One column of values: categories keep their levels, everything else is a plain array.
-Column = Array | pd.Categorical
+Column: TypeAlias = Array | pd.Categorical
 
 
 def as_array(values: UserData) -> Array:
