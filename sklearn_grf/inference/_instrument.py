@@ -1,6 +1,5 @@
 """The complier-weighted effect, the strength of the first stage and Anderson-Rubin intervals."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from ._inputs import evidence_of
 from ._results import Estimates, Report, Section, critical_value, t_statistic
 from ._robust_ols import Regression, regress_residuals, std_errors
 from ._sample import Sample
+from ._warn import warn_user
 
 WEAK_F = 10  # Staiger and Stock (1997)
 
@@ -132,11 +132,10 @@ def complier_effect(evidence: Evidence, sample: Sample) -> tuple[Floats, Floats,
     influence = fit.influence[:, 1]
     f_statistic = t_statistic(first_stage, std_errors(influence[:, 0])) ** 2
     if f_statistic < WEAK_F:
-        warnings.warn(
+        warn_user(
             f"Weak instrument: the first-stage F is {f_statistic:.3g} on {sample.describe()}, so "
             "the usual interval is unreliable. anderson_rubin_interval(forest) stays valid.",
             WeakInstrumentWarning,
-            stacklevel=3,
         )
     effect = reduced_form / first_stage
     return effect, (influence[:, 1:] - influence[:, :1] * effect) / first_stage, fit.df

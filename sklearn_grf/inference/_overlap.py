@@ -1,6 +1,5 @@
 """Whether rows like each row were seen under every treatment."""
 
-import warnings
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -13,6 +12,7 @@ from .._typing import Bools, Floats, UserData
 from ._inputs import evidence_of
 from ._results import Report, Section
 from ._sample import Sample
+from ._warn import warn_user
 
 POOR_OVERLAP = 0.05
 # Past this share of the target, an average is mostly extrapolation and its interval means nothing.
@@ -189,12 +189,11 @@ def _flag(evidence: Evidence, values: Floats, measure: str, impossible: Bools) -
         )
     threshold = default_threshold(evidence)
     if n_poor := np.count_nonzero(values < threshold):
-        warnings.warn(
+        warn_user(
             f"Poor overlap: {n_poor} of {len(values)} rows have a {measure} below {threshold:.3g} "
             f"(the lowest is {values.min():.2g}), so the result leans on few rows and its "
             f"standard error may be too small. {_ways_out(evidence)}",
             OverlapWarning,
-            stacklevel=2,
         )
 
 

@@ -166,8 +166,9 @@ def test_no_overlap_is_an_error_with_working_ways_out():
 
 def test_rare_arm_warns_and_is_not_clipped():
     forest = experiment(2000, propensity=0.01)
-    with pytest.warns(OverlapWarning, match="2000 of 2000 rows"):
+    with pytest.warns(OverlapWarning, match="2000 of 2000 rows") as caught:
         result = average_treatment_effect(forest)
+    assert caught[0].filename == __file__
     assert result.estimate == pytest.approx(forest.evidence.scores().mean())
     table = overlap_report(forest).to_frame()
     assert_allclose(table["effective_rows"], np.bincount(forest.evidence.residuals.arm))
