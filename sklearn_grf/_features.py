@@ -46,7 +46,7 @@ class FeatureEncoding:
         if n_features > MOST_FEATURES:
             raise ValueError(f"X has {n_features:,} columns; the limit is {MOST_FEATURES:,}.")
         seen = Forest()
-        validate_data(seen, _native(table), skip_check_array=True)
+        validate_data(seen, _header(table), skip_check_array=True)
         names = seen.feature_names_in_.tolist() if hasattr(seen, "feature_names_in_") else None
         encoding = cls(names, np.zeros(n_features, np.int32), [None] * n_features)
         from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
@@ -107,7 +107,7 @@ class FeatureEncoding:
         seen.n_features_in_ = self.n_features
         if self.names is not None:
             seen.feature_names_in_ = np.array(self.names, object)
-        validate_data(seen, _native(table), reset=False, skip_check_array=True)
+        validate_data(seen, _header(table), reset=False, skip_check_array=True)
 
     def _encode(self, index: int, column: Column) -> Array:
         levels = self.levels[index]
@@ -160,7 +160,7 @@ def take_rows(X: UserData, rows: Ints) -> UserData:
     """Return some rows of features, in the library that holds them."""
     if isinstance(X, pd.DataFrame):
         return X.iloc[rows]
-    return X.tocsr()[rows] if issparse(X) else _native(_as_table(X)[rows])
+    return X.tocsr()[rows] if issparse(X) else nw.to_native(_as_table(X)[rows], pass_through=True)
 
 
 def _as_table(X: UserData) -> Any:
@@ -182,8 +182,9 @@ def _as_table(X: UserData) -> Any:
     return check_array(array, dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def _native(table: Any) -> UserData:
-    return nw.to_native(table, pass_through=True)
+def _header(table: Any) -> UserData:
+    """Return the columns in a form whose names every version of scikit-learn can read."""
+    return pd.DataFrame(columns=table.columns) if isinstance(table, nw.DataFrame) else table
 
 
 def _column(table: Any, index: int) -> Column:

@@ -132,7 +132,8 @@ def test_keyword_clusters_are_checked_too(routing):
 @pytest.mark.parametrize("scoring", SCORERS[:3])
 def test_nested_search(scoring, routing):
     search = GridSearchCV(PIPELINE, PIPELINE_GRID, scoring=scoring, cv=2)
-    y, params = (Y, KNOWN) if routing else (TARGET, None)
+    # scikit-learn 1.6 routes no keywords to the default score of a Pipeline or a search.
+    y, params = (Y, KNOWN) if routing and scoring else (TARGET, None)
     result = cross_validate(
         search, X, y, scoring=scoring, params=params, cv=2, return_estimator=True
     )

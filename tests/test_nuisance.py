@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
@@ -12,7 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from sklearn_grf._features import FeatureEncoding
@@ -89,7 +88,9 @@ def test_a_rare_arm_is_in_every_training_fold(model, clusters):
     [
         LinearRegression(),
         HistGradientBoostingRegressor(learning_rate=1, max_iter=3),
-        make_pipeline(make_column_transformer((OneHotEncoder(), ["city"])), LinearRegression()),
+        make_pipeline(
+            FunctionTransformer(lambda X: X[["city"]]), OneHotEncoder(), LinearRegression()
+        ),
     ],
 )
 def test_strings_and_missing_values(model, library):
