@@ -1,6 +1,5 @@
 """Outcomes, treatments and instruments, each beside its expectation given the features."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from ._nuisance import cross_fit_predict
 from ._oob_regression import forest_regression
 from ._refine._nuisances import Regressions
 from ._sampling import derive_seed
+from ._shortfalls import OverlapWarning, warn_user
 from ._typing import Floats, Ints, UserData
 from ._validation import as_nuisance, encode_treatment
 
@@ -130,9 +130,9 @@ class Centring:
         )
         if wrong.any():
             raise ValueError(
-                f"{name} must hold probabilities{' that sum to 1' * every_arm}, but {wrong.sum():,} "
-                f"of {n_rows:,} rows do not, so they have no overlap. Correct those propensities, "
-                f"or leave {name} out to estimate them."
+                f"{name} must hold probabilities{' that sum to 1' * every_arm}, but "
+                f"{wrong.sum():,} of {n_rows:,} rows do not, so they have no overlap. Correct "
+                f"those propensities, or leave {name} out to estimate them."
             )
         return hat[:, every_arm:]
 
@@ -170,8 +170,8 @@ def check_variation(variable: Variable, data: Data) -> None:
     values, weights = variable.values[data.active], data.row_weights()
     if (values == values[0]).all(axis=0).any():
         raise ValueError(
-            f"{variable.name} is constant, or lacks an arm, on the {len(values):,} rows of positive "
-            "weight. An effect needs variation in it."
+            f"{variable.name} is constant, or lacks an arm, on the {len(values):,} rows of "
+            "positive weight. An effect needs variation in it."
         )
     spread = location_and_scale(variable.values, weights)[1]
     if (np.abs(variable.residual[data.active]).max(axis=0) < 1e-7 * spread).any():
@@ -183,9 +183,9 @@ def check_variation(variable: Variable, data: Data) -> None:
         lowest = variable.propensity[data.active].min(axis=1)
         n_impossible, n_rare = np.sum(lowest <= 0), np.sum(lowest < 0.01)
         if n_impossible or n_rare > 0.05 * len(values):
-            warnings.warn(
+            warn_user(
                 f"Poor overlap: {n_rare:,} of {len(values):,} rows have a propensity of "
                 f"{variable.name} below 0.01 for an arm, {n_impossible:,} of them outside (0, 1). "
                 f"Nothing was clipped; effects there are extrapolated. {OVERLAP_REMEDY}",
-                stacklevel=2,
+                OverlapWarning,
             )

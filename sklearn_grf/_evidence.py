@@ -53,6 +53,8 @@ class Evidence:
     # Returns the (n, K) weights of the doubly robust scores. It is a function because continuous
     # treatments and instruments need another forest for it, which the estimator then keeps.
     debiasing_weights: Callable[[], Floats]
+    # The user's label of each column of the propensity; None where 0 and 1 are all there is.
+    arm_names: list[str] | None = None
 
     def scores(self, debiasing_weights: Floats | None = None) -> Floats:
         """Return the (n, K, D) doubly robust scores."""

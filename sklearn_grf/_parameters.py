@@ -1,6 +1,7 @@
 """Check constructor parameters, whichever of them a forest has."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,6 +28,15 @@ def _is_size(value: Any) -> bool:
 
 def _is_one_of(value: Any, *options: str) -> bool:
     return isinstance(value, str) and value in options
+
+
+def _is_splitter(value: Any) -> bool:
+    is_folds = hasattr(value, "split") or isinstance(value, Iterable)
+    return _is_count(value, 2) or (is_folds and not isinstance(value, str))
+
+
+def _is_estimator(value: Any) -> bool:
+    return value is None or (hasattr(value, "fit") and not isinstance(value, type))
 
 
 _FLAGS = (
@@ -57,6 +67,12 @@ _RULES = {
         lambda v: v is None or (_is_count(v, -(2**31)) and v != 0),
         "None or a non-zero int",
     ),
+    "verbose": (lambda v: isinstance(v, Integral | np.bool_) and int(v) >= 0, "an int from 0"),
+    "cv": (_is_splitter, "an int from 2, a splitter or a list of (train, test) positions"),
+    **{
+        f"{name}_estimator": (_is_estimator, "None or a scikit-learn estimator, not a class")
+        for name in ("outcome", "treatment", "instrument")
+    },
     "reduced_form_weight": (lambda v: _is_number(v, 0, 1), "a number in [0, 1]"),
     "horizon": (lambda v: _is_number(v, 0, 1e300) and v > 0, "a positive time"),
     "estimand": (

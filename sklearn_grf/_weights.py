@@ -58,9 +58,10 @@ def _weights_of_block(forest: MemberForest, query: Query) -> tuple[csr_matrix, I
 def _check_size(n_bytes: float, what: str) -> None:
     if n_bytes > MOST_BYTES:
         raise ValueError(
-            f"{what} could take {n_bytes / 2**30:,.0f} GiB; the limit is {MOST_BYTES // 2**30} GiB. "
-            "Ask for fewer rows at a time, as in forest_weights_[:100] or "
-            "get_forest_weights(X[:100]), or multiply without the matrix: forest_weights_ @ values."
+            f"{what} could take {n_bytes / 2**30:,.0f} GiB; the limit is "
+            f"{MOST_BYTES // 2**30} GiB. Ask for fewer rows at a time, as in "
+            "forest_weights_[:100] or get_forest_weights(X[:100]), or multiply without the "
+            "matrix: forest_weights_ @ values."
         )
 
 

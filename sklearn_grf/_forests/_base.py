@@ -23,7 +23,7 @@ from .._sampling import Sampling, derive_seed
 from .._target import unpack_target
 from .._task import Splitting
 from .._tree._layout import Trees
-from .._typing import Floats, Ints, UserData
+from .._typing import Ints, UserData
 from .._validation import as_weights, encode_clusters
 from .._weights import ForestWeights
 

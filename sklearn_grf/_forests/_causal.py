@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from ._base import requests
 from ._effect import EffectForest
@@ -60,3 +61,8 @@ class CausalForestRegressor(RegressorMixin, EffectForest):
     __metadata_request__predict = {"return_std": True}  # noqa: RUF012
 
     score = EffectForest.score  # not the mixin's R², which means nothing for an effect
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # the score is a negative loss, so never near 1
+        return tags

@@ -1,6 +1,5 @@
 """The base of the causal forests: centre the variables, then solve for a local effect."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -19,6 +18,7 @@ from .._oob_regression import forest_regression, grown_leaf_size
 from .._query import Query
 from .._sampling import Sampling, derive_seed
 from .._scoring import effect_loss, score_effects
+from .._shortfalls import OverlapWarning, warn_user
 from .._task import Splitting
 from .._typing import Floats, Ints, UserData
 from .._validation import as_numbers
@@ -160,11 +160,11 @@ class EffectForest(MomentForest):
         variance = self._residual_covariance(training)[:, 0, 0]
         least = 0.01 * np.average(variance, weights=data.row_weights())
         if n_thin := np.sum(variance[data.active] < least):
-            warnings.warn(
+            warn_user(
                 f"Poor overlap: {n_thin:,} of {len(data):,} rows have under 1% of the usual "
                 f"variation in {self._observed.randomised.name}, and count for less than their "
                 f"share in the effect given effect_features. {OVERLAP_REMEDY}",
-                stacklevel=2,
+                OverlapWarning,
             )
         return (1 if data.unit_weights is None else data.unit_weights) / np.maximum(variance, least)
 
@@ -204,7 +204,10 @@ class EffectForest(MomentForest):
         data = self._oob_data()
         residuals = self._observed.residuals(data)
         effects = self.oob_prediction_.reshape(-1, *self._model.scale.shape)
-        return Evidence(residuals, effects, self._effect_labels(), self._debiasing_weights)
+        levels = self._observed.randomised.levels
+        arm_names = None if levels in (None, [0, 1]) else [str(level) for level in levels]
+        labels = self._effect_labels()
+        return Evidence(residuals, effects, labels, self._debiasing_weights, arm_names)
 
     def _effect_labels(self) -> list[str]:
         return ["effect"]
@@ -276,7 +279,7 @@ class EffectForest(MomentForest):
 
 
 def _hats(observed: Observed) -> dict[str, Floats]:
-    """The expectations as users pass and see them: one column is flat, several arms are all shown."""
+    """The expectations as users see them: one column is flat, several arms are all shown."""
     hats = {}
     for variable in observed.variables:
         hat = variable.propensity if len(variable.levels or ()) > 2 else variable.hat

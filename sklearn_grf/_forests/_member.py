@@ -52,7 +52,7 @@ class MemberForestBase(BaseGRF):
         # Not properties: dir() and the notebook display would compute them, and they cost about
         # as much as the fit.
         if name not in ("oob_prediction_", "oob_score_") or not self.__sklearn_is_fitted__():
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return object.__getattribute__(self, name)  # raises what the ordinary look-up did
         if name not in self._cache:
             self._cache[name] = self._oob_score() if name == "oob_score_" else self.predict_oob()
         return self._cache[name]

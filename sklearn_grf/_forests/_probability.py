@@ -41,6 +41,7 @@ class ProbabilityForest(ClassifierMixin, MomentForest):
 
     __metadata_request__fit = requests()
     __metadata_request__score = requests()
+    __metadata_request__predict_proba = {"return_std": True}  # noqa: RUF012
 
     def fit(
         self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None

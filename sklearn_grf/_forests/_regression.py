@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 
 from .._data import Training, location_and_scale
 from .._equation import Equation
+from .._evidence import Evidence, Residuals
 from .._typing import Floats, UserData
 from .._validation import as_numbers
 from ._base import Fields, requests
@@ -72,6 +73,14 @@ class RegressionForest(MultiOutputMixin, RegressorMixin, MomentForest):
         deviation = location_and_scale(self._observed, weights)[1]
         errors = ((self._observed - estimates[:, 0]) ** 2 - noise[:, 0]) / deviation**2
         return float(1 - np.average(errors.mean(axis=1), weights=weights))
+
+    def _mean_evidence(self) -> Evidence:
+        """A mean is the effect of a treatment that is always 1, with nothing taken out."""
+        data = self._oob_data()
+        ones = np.ones((len(data), 1))
+        rows = Residuals(self._observed, ones, None, None, None, data.row_weights(), data.clusters)
+        labels = [f"y{index}" for index in range(self._observed.shape[1])]
+        return Evidence(rows, self.oob_prediction_.reshape(len(data), 1, -1), labels, lambda: ones)
 
     def score(
         self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None

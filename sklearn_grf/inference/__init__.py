@@ -1,5 +1,6 @@
 """Averages, projections and tests for fitted causal forests."""
 
+from .._shortfalls import OverlapWarning
 from ._ate import average_treatment_effect
 from ._calibration import calibration_test
 from ._heterogeneity import HeterogeneityTest, heterogeneity_test
@@ -10,7 +11,7 @@ from ._instrument import (
     anderson_rubin_interval,
     first_stage_strength,
 )
-from ._overlap import NoOverlapError, OverlapReport, OverlapWarning, overlap_report
+from ._overlap import NoOverlapError, OverlapReport, overlap_report
 from ._projection import best_linear_projection
 from ._rate import RankedEffect, rank_average_treatment_effect
 from ._results import Estimates

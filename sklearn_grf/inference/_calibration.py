@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import UserData
+from .._unwrap import find_forest
 from ._inputs import check_choice, evidence_of, is_constant
 from ._results import Estimates, cross_labels
 from ._robust_ols import COV_TYPES, robust_regression, std_errors
@@ -18,11 +19,12 @@ def calibration_test(forest: Any, *, subset: UserData = None, cov_type: str = "H
 
     Both coefficients are 1 for a calibrated forest. A differential coefficient significantly
     above 0 is evidence of heterogeneity; failing to find one does not show a constant effect.
-    With an instrument, the regression is an instrumental one.
+    With an instrument, the regression is an instrumental one. For a regression forest, the
+    predictions take the place of the effects.
 
     Parameters
     ----------
-    forest : fitted causal forest, or a Pipeline or search around one
+    forest : fitted causal forest or RegressionForest, or a Pipeline or search around one
     subset : boolean mask or integer positions, optional
         The training rows to use.
     cov_type : {"HC3", "HC1", "HC0"}, default="HC3"
@@ -35,7 +37,10 @@ def calibration_test(forest: Any, *, subset: UserData = None, cov_type: str = "H
         0. If the effects are constant, the differential coefficient is 0 and its p-value is 1.
     """
     check_choice("cov_type", cov_type, COV_TYPES)
-    evidence = evidence_of(forest)
+    forest = find_forest(forest)
+    of_means = hasattr(forest, "_mean_evidence")
+    evidence = forest._mean_evidence() if of_means else evidence_of(forest)
+    estimand = "predictions" if of_means else "effects"
     sample = Sample.of(evidence, subset)
     residuals, rows = evidence.residuals, sample.rows
     _, n_treatments, n_outcomes = evidence.effects.shape
@@ -73,13 +78,13 @@ def calibration_test(forest: Any, *, subset: UserData = None, cov_type: str = "H
 
     notes = ["Both coefficients are 1 for a calibrated forest. p-values are one-sided, against 0."]
     if not std_error.all():
-        notes.append("A coefficient shown as 0 has nothing to test: the effects are constant.")
+        notes.append(f"A coefficient shown as 0 has nothing to test: the {estimand} are constant.")
     return Estimates(
         estimate=estimate,
         std_error=std_error,
         labels=labels,
         df=df,
-        title=f"Calibration of out-of-bag effects ({sample.describe()})",
+        title=f"Calibration of out-of-bag {estimand} ({sample.describe()})",
         notes=tuple(notes),
         one_sided=True,
     )

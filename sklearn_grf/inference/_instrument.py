@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .._evidence import Evidence
+from .._shortfalls import warn_user
 from .._typing import Floats, UserData
 from ._inputs import evidence_of
 from ._results import Estimates, Report, Section, critical_value, t_statistic
 from ._robust_ols import Regression, regress_residuals, std_errors
 from ._sample import Sample
-from ._warn import warn_user
 
 WEAK_F = 10  # Staiger and Stock (1997)
 

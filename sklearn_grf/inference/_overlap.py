@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._evidence import Evidence
+from .._shortfalls import OverlapWarning, warn_user
 from .._typing import Bools, Floats, UserData
 from ._inputs import evidence_of
 from ._results import Report, Section
 from ._sample import Sample
-from ._warn import warn_user
 
 POOR_OVERLAP = 0.05
 # Past this share of the target, an average is mostly extrapolation and its interval means nothing.
@@ -21,10 +21,6 @@ _MOST_WITHOUT_COUNTERPART = 0.25
 
 class NoOverlapError(ValueError):
     """Some rows have no counterparts under another treatment."""
-
-
-class OverlapWarning(UserWarning):
-    """Some rows have almost no counterparts under another treatment."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -116,9 +112,7 @@ def overlap_values(evidence: Evidence) -> tuple[Floats, list[str], str]:
     if residuals.propensity is None:
         name = "treatment" if residuals.instrument is None else "instrument"
         return relative_variation(evidence)[:, None], [name], _variation_name(evidence)
-    if residuals.instrument is not None:
-        return residuals.propensity, ["instrument off", "instrument on"], "propensity"
-    return residuals.propensity, ["control", *_treated_arm_names(evidence)], "propensity"
+    return residuals.propensity, _arm_names(evidence), "propensity"
 
 
 def relative_variation(evidence: Evidence) -> Floats:
@@ -218,11 +212,12 @@ def _variation_name(evidence: Evidence) -> str:
     return "relative first stage"
 
 
-def _treated_arm_names(evidence: Evidence) -> list[str]:
-    _, n_treatments, n_outcomes = evidence.effects.shape
-    if n_treatments == 1:
-        return ["treated"]
-    return evidence.labels if n_outcomes == 1 else [f"arm {k + 1}" for k in range(n_treatments)]
+def _arm_names(evidence: Evidence) -> list[str]:
+    if evidence.residuals.instrument is not None:
+        return [f"instrument {name}" for name in evidence.arm_names or ("off", "on")]
+    n_treatments = evidence.effects.shape[1]
+    treated = ["treated"] if n_treatments == 1 else [f"arm {k + 1}" for k in range(n_treatments)]
+    return evidence.arm_names or ["control", *treated]
 
 
 def _effective_rows(received: Bools, propensity: Floats, weights: Floats) -> Floats:

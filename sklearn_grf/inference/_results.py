@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
 from .._typing import Floats
 
@@ -74,15 +74,25 @@ class Estimates(Report):
 
     @property
     def p_value(self) -> Any:
-        t = t_statistic(self.estimate, self.std_error)
-        tail = stdtr(self.df, -t) if self.one_sided else 2 * stdtr(self.df, -np.abs(t))
+        test = self._t_test()
+        tail = test.dist.sf(test.tvalue, self.df) if self.one_sided else test.pvalue
         nothing_to_test = np.equal(self.estimate, 0) & np.equal(self.std_error, 0)
         return self._shaped(np.where(nothing_to_test, 1.0, tail))
 
+    def adjusted_p_value(self, method: str = "holm") -> Any:
+        """Return p-values that allow for testing all these estimates, such as many groups.
+
+        ``method`` is any of :func:`statsmodels.stats.multitest.multipletests`. Holm's bounds the
+        chance of any false finding; ``"fdr_bh"`` bounds their expected share.
+        """
+        from statsmodels.stats.multitest import multipletests
+
+        return self._shaped(multipletests(np.atleast_1d(self.p_value), method=method)[1])
+
     def conf_int(self, *, level: float = 0.95) -> tuple[Any, Any]:
         """Return the two-sided confidence limits ``(low, high)``, each shaped like ``estimate``."""
-        margin = critical_value(level, self.df) * self.std_error
-        return self._shaped(self.estimate - margin), self._shaped(self.estimate + margin)
+        low, high = self._t_test().conf_int(_miss_rate(level)).T
+        return self._shaped(low), self._shaped(high)
 
     def to_frame(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return a pandas table with a row for each estimate."""
@@ -91,8 +101,16 @@ class Estimates(Report):
         columns |= {"ci_low": low, "ci_high": high, "p_value": self.p_value}
         return pd.DataFrame(columns, index=self.labels)
 
+    def _t_test(self) -> Any:
+        # statsmodels is slow to import, and fitting does not need it.
+        from statsmodels.stats.contrast import ContrastResults
+
+        estimate, std_error = np.atleast_1d(self.estimate, self.std_error)
+        t = t_statistic(estimate, std_error)
+        return ContrastResults(effect=estimate, sd=std_error, t=t, df_denom=self.df)
+
     def _shaped(self, values: Any) -> Any:
-        return values if np.ndim(self.estimate) else float(values)
+        return values if np.ndim(self.estimate) else values.item()
 
     def _sections(self) -> list[Section]:
         return [Section(self.title, self.to_frame(), self.notes)]
@@ -108,10 +126,14 @@ def t_statistic(estimate: Any, std_error: Any) -> Floats:
         return np.where(np.equal(estimate, 0), 0.0, np.divide(estimate, std_error))
 
 
-def critical_value(level: float, df: Any) -> Any:
+def _miss_rate(level: float) -> float:
     if not 0 < level < 1:
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95; got {level!r}.")
-    return stdtrit(df, (1 + level) / 2)
+    return 1 - level
+
+
+def critical_value(level: float, df: Any) -> Any:
+    return stdtrit(df, 1 - _miss_rate(level) / 2)
 
 
 def cross_labels(outer: list[str], inner: list[str]) -> list[str]:

@@ -1,7 +1,8 @@
 """Weighted least squares and instrumental regression with sandwich standard errors.
 
 statsmodels has the same errors for independent rows, but has no vectorised delete-one-cluster
-HC3, no robust weighted instrumental regression, and no covariance between responses.
+HC3, no robust weighted instrumental regression, and no covariance between responses. It takes
+over once there are estimates and standard errors.
 """
 
 from dataclasses import dataclass
