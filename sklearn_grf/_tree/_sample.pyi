@@ -1,0 +1,6 @@
+from .._sampling import Plan
+from .._typing import Array, Ints
+from ._layout import RowLists
+
+def draw(table: Array, plan: Plan) -> tuple[RowLists, RowLists]: ...
+def out_of_bag(table: Array, units: Ints) -> RowLists: ...
