@@ -77,13 +77,26 @@ class SortedFeatures:
     slot: Ints  # each feature's row of `orders`; -1 if categorical
     ties: Array  # 0: none, 1: some, 2: mostly
     orders: Array  # (numeric features, active rows); NaN first
-    n_missing: Ints
+    n_missing: Ints  # per feature
+    ranks: Array  # (features, rows), which stand in for the orders; or empty
+
+    def missing_per_order(self) -> Ints:
+        return np.append(self.n_missing[self.slot >= 0], 0)
 
     def with_order(self, values: Floats, active: Ints) -> Self:
         """Append the order of an outcome."""
         order = active[np.argsort(values[active])]
-        orders = np.vstack([self.orders, order])
-        return replace(self, orders=orders, n_missing=np.append(self.n_missing, 0))
+        return replace(self, orders=np.vstack([self.orders, order]))
+
+    @cached_property
+    def as_ranks(self) -> "SortedFeatures":
+        ranks = np.zeros(self.values.shape[::-1], np.int32)
+        positions = np.arange(self.orders.shape[1], dtype=np.int32)
+        for feature in np.flatnonzero(self.slot >= 0):
+            ranks[feature, self.orders[self.slot[feature]]] = positions
+        return replace(
+            self, slot=np.full_like(self.slot, -1), orders=self.orders[:0].copy(), ranks=ranks
+        )
 
 
 def sort_features(data: Data, n_jobs: int | None) -> SortedFeatures:
@@ -92,21 +105,21 @@ def sort_features(data: Data, n_jobs: int | None) -> SortedFeatures:
     slot[numeric] = np.arange(len(numeric))
     ties = np.full(len(slot), 2, np.uint8)
     orders = np.empty((len(numeric), len(active)), np.int32)
-    n_missing = np.empty(len(numeric), np.int32)
+    n_missing = np.zeros(len(slot), np.int32)
 
     def sort(feature: int) -> None:
         values = data.X[:, feature][active]
         missing = np.isnan(values)
         values[missing] = -np.inf
         order = np.argsort(values)
-        orders[slot[feature]], n_missing[slot[feature]] = active[order], missing.sum()
+        orders[slot[feature]], n_missing[feature] = active[order], missing.sum()
         values = values[order]
         distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
 
     threads = n_jobs if orders.size > 200_000 else 1
     Parallel(threads, require="sharedmem")(delayed(sort)(feature) for feature in numeric)
-    return SortedFeatures(data.X, data.n_levels, slot, ties, orders, n_missing)
+    return SortedFeatures(data.X, data.n_levels, slot, ties, orders, n_missing, np.empty(0))
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Equation:
         if lever is not None and share > 0:
             lever, balanced = (1 - share) * lever + share * self.treatment, lever
         return _task.by_gradient(
-            self.outcome, self.treatment, lever, balanced, weights, self.events
+            self.outcome, self.treatment, lever, balanced, weights, self.events, self.intercept
         )
 
 

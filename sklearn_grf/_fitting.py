@@ -101,7 +101,9 @@ def fit_model(
         return model, None
     query = Query(data.X, data.units)
     parts = blocks(query, forest.trees)
-    estimates, served, strength = map_blocks(_solve_block, model, query, parts, training.workers)
+    estimates, served, strength = map_blocks(
+        _solve_block, model, query, parts, training.workers, forest.trees
+    )
     if refine:
         ratio = _variance_ratio(model, query.take(_sampled_rows(training)))
         blend, estimates = fit_blend(

@@ -18,6 +18,9 @@ from ._tree._route import route
 from ._tree._sample import draw
 from ._typing import Array, Floats, Ints
 
+# With this many features for each one tried, sorting those beats keeping all of them sorted.
+WIDE = 6
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -83,6 +86,8 @@ def grow_batches(
     """Yield any `old` trees, then `finish(batch, argument)` for each batch of the others."""
     data = training.data
     plan, features = recipe.sampling.plan(data), training.features
+    if len(features.orders) > WIDE * recipe.splitting.mean_features(data.X.shape[1]):
+        features = features.as_ranks
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
     task = Task(labeling, recipe.splitting, data.X.shape[1])

@@ -8,7 +8,7 @@ import numpy as np
 from ._local import LocalForest, Solution
 from ._parallel import Workers
 from ._query import Query, blocks, map_blocks
-from ._refine._blend import Blend, Slopes
+from ._refine._blend import Blend, Blended, Slopes
 from ._shortfalls import standard_errors, warn_no_overlap, warn_unserved
 from ._typing import Array, Floats
 from ._variance import VarianceMethod
@@ -50,7 +50,7 @@ class MomentModel:
         job = _Job(self, scaled / np.where(size > 0, size, 1), std, noise)
         parts = blocks(query, self.forest.trees)
         values, variance, noises, served, solved = map_blocks(
-            _evaluate_block, job, query, parts, workers
+            _evaluate_block, job, query, parts, workers, self.forest.trees
         )
         if not quiet:
             warn_unserved(np.sum(~served), len(served))
@@ -75,7 +75,7 @@ class _Job(NamedTuple):
 def _evaluate_block(job: _Job, query: Query) -> tuple[Array, ...]:
     model, forest, blend = job.model, job.model.forest, job.model.blend
     plain = model.solve(query)
-    blended = blend.at(query, forest.overall, plain.estimates) if blend else None
+    blended = Blended(blend, query, forest.overall, plain.estimates) if blend else None
     variances = np.empty((len(query.X), job.readout.shape[1] * job.std))
     noises = np.empty((len(query.X), job.readout.shape[1] * job.noise))
     for column, readout in enumerate(job.readout.T if job.std or job.noise else ()):

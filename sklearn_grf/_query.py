@@ -1,6 +1,6 @@
 """Send rows down a forest, a block at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Query(NamedTuple):
         return trees, lists, route(trees, self.X, lists)
 
 
-def blocks(query: Query, trees: Trees, visits: int = 1_000_000) -> list[slice]:
+def blocks(query: Query, trees: Trees, visits: int = 2_000_000) -> list[slice]:
     """Cut rows into blocks of about `visits` (tree, row) pairs.
 
     Every block reads every tree, so large trees get larger blocks, up to eight times.
@@ -40,18 +40,39 @@ def blocks(query: Query, trees: Trees, visits: int = 1_000_000) -> list[slice]:
     return slices(len(query.X), max(1, min(rows, 8 * visits // len(trees), 8192)))
 
 
+class _Blocks(Sequence[Query]):
+    """Blocks of rows that are copied only when their turn comes."""
+
+    def __init__(self, query: Query, rows: list[Ints]) -> None:
+        self.query, self.rows = query, rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Query:  # type: ignore[override]
+        return self.query.take(self.rows[index])
+
+
 def map_blocks(
     function: Callable[[Any, Query], tuple[Array, ...]],
     shared: Any,
     query: Query,
     parts: list[slice],
     workers: Workers,
+    trees: Trees | None = None,
 ) -> list[Array]:
-    """Call `function(shared, block)` on each block and stack each of its results by row."""
-    jobs = [query.take(part) for part in parts]
+    """Call `function(shared, block)` on each block and stack each of its results by row.
+
+    Given the trees, rows are first sorted by their leaf in one of them. A block's rows are then
+    alike, so they read fewer nodes and leaves.
+    """
+    order = np.arange(len(query.X))
+    if trees is not None and len(parts) > 1 and len(trees) > 16:
+        order = np.argsort(Query(query.X).visit(trees[:1])[2], kind="stable")
+    jobs = _Blocks(query, [order[part] for part in parts])
     wholes: list[Array] = []
     for index, results in enumerate(workers.map(function, shared, jobs, "Predicting")):
         wholes = wholes or [np.empty((len(query.X), *r.shape[1:]), r.dtype) for r in results]
         for whole, result in zip(wholes, results, strict=True):
-            whole[parts[index]] = result
+            whole[jobs.rows[index]] = result
     return wholes

@@ -45,6 +45,7 @@ class Labeling:
     balance_at: int = -1
     weight_at: int = -1
     event_at: int = -1
+    intercept: bool = True
     quantiles: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
@@ -87,6 +88,7 @@ def by_gradient(
     balanced: Floats | None,
     weights: Floats | None,
     events: Floats | None,
+    intercept: bool = True,
 ) -> Labeling:
     """The instruments default to the treatments, and the balanced columns to the instruments."""
     columns, starts = _stack(outcomes, treatments, instruments, balanced, weights, events)
@@ -104,6 +106,7 @@ def by_gradient(
         balance_at=balance_at,
         weight_at=starts[4],
         event_at=starts[5],
+        intercept=intercept,
     )
 
 

@@ -8,10 +8,20 @@ import numpy as np
 from .._data import Data
 from .._parallel import one_blas_thread, slices
 from .._typing import Floats
-from ._shrinkage import CURVE, LINE, PRODUCT, Group, Problem, shrink
-from ._terms import N_FOLDS, Additive, describe, fold_of, interpolate, locate, standardise
+from ._shrinkage import CURVE, LINE, PRODUCT, SURFACE, Group, Problem, shrink
+from ._terms import (
+    N_FOLDS,
+    Additive,
+    describe,
+    fold_of,
+    interpolate,
+    locate,
+    standardise,
+    to_degree,
+)
 
-MOST_FEATURES = {LINE: 120, CURVE: 12, PRODUCT: 10}  # that each fold keeps after screening
+MOST_FEATURES = {LINE: 120, CURVE: 12, PRODUCT: 10, SURFACE: 5}  # that each fold keeps
+DEGREES = {PRODUCT: [(1, 1)], SURFACE: [(1, 2), (2, 1), (2, 2)]}
 MOST_VALUES = 20_000_000  # of the feature matrix; beyond it, rows are thinned
 
 
@@ -69,7 +79,8 @@ class Basis:
         factors = [j for j in with_line if ranks[:, j].min() < MOST_FEATURES[PRODUCT]]
         terms: list[tuple[int, tuple[int, ...], int]] = [(LINE, (j,), 1) for j in with_line]
         terms += [(CURVE, (j,), len(self.features[j].table) - 1) for j in order]
-        terms += [(PRODUCT, pair, 1) for pair in combinations(factors, 2)]
+        for kind, degrees in DEGREES.items():
+            terms += [(kind, pair, len(degrees)) for pair in combinations(factors, 2)]
         groups, start = [], 1
         for kind, features, width in terms:
             allowed = ranks[:, features].max(axis=1) < MOST_FEATURES[kind]
@@ -82,28 +93,32 @@ class Basis:
         table = self.features[group.features[0]].table
         return table[:1] if group.kind == LINE else table[1:]
 
+    def _design(self, groups: list[Group], factors: set[int], rows: slice, width: int) -> Floats:
+        values = {}
+        for j in factors:
+            values[j, 1] = standardise(self.columns[j, rows], self.feature_units[:, j])
+            values[j, 2] = to_degree(values[j, 1], 2)
+        block = np.ones((width, rows.stop - rows.start))
+        for group in groups:
+            first, last = group.features[0], group.features[-1]
+            if group.kind in DEGREES:
+                for column, (a, b) in enumerate(DEGREES[group.kind], group.columns.start):
+                    np.multiply(values[first, a], values[last, b], out=block[column])
+            else:
+                index, way = self.places[first]
+                block[group.columns] = interpolate(self._table(group), index[rows], way[rows])
+        return block
+
     def _sums(self, groups: list[Group], residual: Floats, regressor: Floats) -> Floats:
         """Return the cross-products of [constant, terms, residual] without each fold."""
         width = 1 + (groups[-1].columns.stop if groups else 1)
         sums, root = np.zeros((N_FOLDS + 1, width, width)), np.sqrt(self.weights)
         edges = np.searchsorted(self.folds, np.arange(N_FOLDS + 1))
-        factors = {j for group in groups if group.kind == PRODUCT for j in group.features}
+        factors = {j for group in groups if group.kind in DEGREES for j in group.features}
         for fold in range(N_FOLDS):
             for part in slices(edges[fold + 1] - edges[fold], 4096):
                 rows = slice(edges[fold] + part.start, edges[fold] + part.stop)
-                values = {
-                    j: standardise(self.columns[j, rows], self.feature_units[:, j]) for j in factors
-                }
-                block = np.ones((width, part.stop - part.start))
-                for group in groups:
-                    first, last = group.features[0], group.features[-1]
-                    if group.kind == PRODUCT:
-                        block[group.columns] = values[first] * values[last]
-                    else:
-                        index, way = self.places[first]
-                        block[group.columns] = interpolate(
-                            self._table(group), index[rows], way[rows]
-                        )
+                block = self._design(groups, factors, rows, width)
                 block *= root[rows] * regressor[rows]
                 block[-1] = root[rows] * residual[rows]
                 sums[fold] += block @ block.T
@@ -112,7 +127,7 @@ class Basis:
     def _design_effect(self, groups: list[Group], residual: Floats, regressor: Floats) -> float:
         """How much weights, clusters and unequal noise inflate the variance of a typical slope."""
         noise, ratios = np.average(residual**2, weights=self.weights), [1.0]
-        for group in [group for group in groups if group.kind != PRODUCT][:10]:
+        for group in [group for group in groups if group.kind not in DEGREES][:10]:
             column = regressor * self._table(group)[0, self.places[group.features[0]][0]]
             actual = np.square(np.bincount(self.units, self.weights * residual * column)).sum()
             ratios.append((actual + 1e-12) / (noise * self.weights @ column**2 + 1e-12))
@@ -120,24 +135,26 @@ class Basis:
 
     def _assemble(self, groups: list[Group], coefficients: Floats, inclusion: Floats) -> Additive:
         curves: dict[int, Floats] = defaultdict(float)  # type: ignore[arg-type]
-        products = []
+        products: list[tuple[int, ...]] = []  # column, two features, two degrees
         for group in groups:
             if not coefficients[:, group.columns].any():
                 continue
-            if group.kind == PRODUCT:
-                products.append(group)
+            if group.kind in DEGREES:
+                columns = enumerate(DEGREES[group.kind], group.columns.start)
+                products += [(column, *group.features, *degrees) for column, degrees in columns]
             else:
                 curves[group.features[0]] += coefficients[:, group.columns] @ self._table(group)
-        pairs = np.array([group.features for group in products], np.intp).reshape(-1, 2).T
+        table = np.array(products, np.intp).reshape(-1, 5).T
         sure = [group for group, p in zip(groups, inclusion.T, strict=True) if p.min() > 0.9]
         return Additive(
             coefficients[:, 0].copy(),
             np.array(list(curves), np.intp),
             [self.features[j].knots for j in curves],
             list(curves.values()),
-            pairs,
-            self.feature_units[:, pairs],
-            coefficients[:, [group.columns.start for group in products]],
+            table[1:3],
+            table[3:],
+            self.feature_units[:, table[1:3]],
+            coefficients[:, table[0]],
             np.array(list(dict.fromkeys(j for group in sure for j in group.features)), np.intp),
         )
 

@@ -11,7 +11,7 @@ from .._local import LocalForest
 from .._query import Query, blocks
 from .._typing import Floats, Ints
 from ._additive import Basis
-from ._blend import Blend, Slopes
+from ._blend import Blend, Mix, Slopes, pieces
 from ._stacking import stack
 from ._terms import Additive
 
@@ -20,6 +20,7 @@ MOST_ADDITIVE_TARGETS = 12
 MOST_LINEAR_TREES, MOST_LINEAR_MOMENTS, MOST_SLOPES = 400, 50, 4
 COARSENESS = 5  # local linear leaves hold at least this many times min_samples_leaf rows
 PRIOR = np.array([0.7, 0.1, 0.0])  # forest, additive, local linear
+PRIOR_DEVIATION, BEND_DEVIATION = 0.35, 0.2
 
 
 class _Projection(NamedTuple):
@@ -89,10 +90,14 @@ def fit_blend(
         )
         local = local.clip(*bounds)
     components = np.stack([plain, overall + values, local], axis=1)
-    weights, centres = _weigh(data, projection, components)
+    mix = _weigh(data, projection, components, PRIOR, PRIOR_DEVIATION)
+    mixed = mix(components, data.units)
+    edges = np.linspace(*np.quantile(mixed[data.active], [0.02, 0.98], axis=0), 4)[1:3]
+    parts = pieces(mixed, edges)
+    bend = _weigh(data, projection, parts, np.ones(3), BEND_DEVIATION)
     covariance = projection.overall_covariance(data)
-    blend = Blend(additives, linear, slopes, bounds, weights, centres, covariance, variance_ratio)
-    return blend, blend.combine(overall, components, data.units)
+    blend = Blend(additives, linear, slopes, bounds, mix, edges, bend, covariance, variance_ratio)
+    return blend, overall + bend(parts, data.units)
 
 
 def _fit_additives(data: Data, projection: _Projection, deviations: Floats) -> list[Additive]:
@@ -145,12 +150,18 @@ def _fit_linear(
     return linear, np.vstack(list(training.workers.map(_solve_block, linear, jobs, "Refining")))
 
 
-def _weigh(data: Data, projection: _Projection, components: Floats) -> tuple[Floats, Floats]:
-    """Return the weights and centres of (n, components, T) estimates, outcome by outcome."""
+def _weigh(
+    data: Data, projection: _Projection, components: Floats, prior: Floats, deviation: float
+) -> Mix:
+    """Weigh (n, components, T) estimates, outcome by outcome."""
     residual, levers = projection
-    components = components.reshape(len(data), len(PRIOR), levers.shape[1], -1)
+    components = components.reshape(len(data), len(prior), levers.shape[1], -1)
     mass = data.row_weights()[:, None] * (levers**2 + 1e-100)
     centres = np.einsum("nk,nckd->ckd", mass / mass.sum(axis=0), components)
     columns = np.einsum("nk,nckd->dcn", levers, components - centres)
-    by_outcome = [stack(data, *pair, PRIOR) for pair in zip(columns, residual.T, strict=True)]
-    return np.tile(np.stack(by_outcome, axis=-1), levers.shape[1]), centres.reshape(len(PRIOR), -1)
+    by_outcome = [
+        stack(data, *pair, prior, deviation) for pair in zip(columns, residual.T, strict=True)
+    ]
+    return Mix(
+        np.tile(np.stack(by_outcome, axis=-1), levers.shape[1]), centres.reshape(len(prior), -1)
+    )

@@ -13,7 +13,7 @@ from ._additive import Basis
 from ._stacking import stack
 
 MOST_ROWS = 40_000  # for the additive model; the forests pick up what more rows would show
-PRIOR = np.array([0.7, 0.15, 0.3])
+PRIOR, PRIOR_DEVIATION = np.array([0.7, 0.15, 0.3]), 0.35
 LARGEST_SCORE = 6  # bounds probabilities away from 0 and 1
 
 
@@ -42,7 +42,9 @@ class Regressions:
             targets.T, np.transpose([additive, *forests], (2, 0, 1)), strict=True
         ):
             parts = parts - np.average(parts, axis=1, weights=self.weights)[:, None]
-            blends.append(np.einsum("c,cn->n", stack(data, parts, target, PRIOR)[-1], parts))
+            blends.append(
+                np.einsum("c,cn->n", stack(data, parts, target, PRIOR, PRIOR_DEVIATION)[-1], parts)
+            )
         return location + scale * np.column_stack(blends)
 
     def probabilities(self, indicators: Floats, seed: int) -> Floats:

@@ -7,10 +7,8 @@ from .._data import Data
 from .._typing import Floats
 from ._terms import N_FOLDS, fold_of
 
-PRIOR_DEVIATION = 0.35
 
-
-def stack(data: Data, columns: Floats, residual: Floats, prior: Floats) -> Floats:
+def stack(data: Data, columns: Floats, residual: Floats, prior: Floats, deviation: float) -> Floats:
     """Regress the residual on (C, n) columns; return weights without each fold, then with all.
 
     The normal prior matters only where the data cannot tell the columns apart.
@@ -30,7 +28,7 @@ def stack(data: Data, columns: Floats, residual: Floats, prior: Floats) -> Float
     # The noise as a sandwich, so that clusters and weights count for what they are worth.
     left = residual - np.einsum("a,an->n", np.linalg.lstsq(gram, cross, rcond=1e-10)[0], columns)
     meat = sum(np.square(np.bincount(units, column * left)).sum() for column in weighted)
-    penalty = (meat / (gram.trace() + 1e-100) + 1e-9 * (1 + gram.trace())) / PRIOR_DEVIATION**2
+    penalty = (meat / (gram.trace() + 1e-100) + 1e-9 * (1 + gram.trace())) / deviation**2
     roots = np.linalg.cholesky(gram - grams + penalty * np.eye(len(prior)))
     targets = np.linalg.solve(roots, (cross - crosses + penalty * prior)[..., None])[..., 0]
     return np.array([nnls(root.T, target)[0] for root, target in zip(roots, targets, strict=True)])

@@ -35,6 +35,11 @@ def standardise(values: Floats, units: Floats) -> Floats:
     return np.where(np.isnan(standard), 0, standard.clip(-3, 3))
 
 
+def to_degree(standard: Floats, degree: Ints | int) -> Floats:
+    """The standardised feature itself for degree 1, and a bounded parabola in it for degree 2."""
+    return np.where(degree == 1, standard, np.minimum(standard**2, 4) - 1)
+
+
 @dataclass(frozen=True)
 class Additive:
     """Arrays lead with one entry for each fold left out, and a last for all the data."""
@@ -44,6 +49,7 @@ class Additive:
     knots: list[Floats]
     curves: list[Floats]  # for `interpolate`
     pairs: Ints  # (2, products)
+    degrees: Ints  # (2, products)
     pair_units: Floats  # (2, 2, products), for `standardise`
     products: Floats
     certain: Ints  # the features that every fold is sure of, strongest first
@@ -53,7 +59,7 @@ class Additive:
         total = np.repeat(self.constant[:, None], len(X), axis=1)
         for feature, knots, curve in zip(self.features, self.knots, self.curves, strict=True):
             total += interpolate(curve, *locate(knots, X[:, feature]))
-        factors = standardise(X[:, self.pairs], self.pair_units)
+        factors = to_degree(standardise(X[:, self.pairs], self.pair_units), self.degrees)
         return total + np.einsum("fp,rp->fr", self.products, factors[:, 0] * factors[:, 1])
 
     def predict(self, X: Floats, units: Ints | None) -> Floats:

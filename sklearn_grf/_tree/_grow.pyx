@@ -22,6 +22,7 @@ from ._layout import NODE, Trees
 cdef enum:
     STACK_SIZE = 64  # the smaller child is grown first, so the stack stays below log2(rows) + 2
     INTERRUPTIBLE_ROWS = 200000
+    LANES = 8
 
 
 cdef struct Pending:
@@ -45,6 +46,8 @@ cdef class Grower:
     cdef int32_t* orders
     cdef int32_t* set_aside
     cdef int32_t* n_missing  # one row of counts per stack entry
+    cdef int32_t* node_orders
+    cdef int32_t* node_missing
     cdef int32_t* ids  # two copies: children are written to the one that the parent is not in
     cdef double* columns
 
@@ -56,12 +59,12 @@ cdef class Grower:
         self.max_depth = task.max_depth
         self.smallest_parent = 4 * task.min_rows if task.n_balanced else task.min_rows + 1
         self.all_orders = <int32_t*>self.hold(features.orders, np.int32)
-        self.all_missing = <int32_t*>self.hold(features.n_missing, np.int32)
+        self.all_missing = <int32_t*>self.hold(features.missing_per_order(), np.int32)
         self.all_columns = <double*>self.hold(task.columns, np.float64)
         self.renumbered = self.integers(self.n_rows)
         self.orders = self.integers(self.n_orders * capacity + 1)
         self.set_aside = self.integers(self.n_orders * (capacity // 2) + 1)
-        self.n_missing = self.integers(self.n_orders * STACK_SIZE)
+        self.n_missing = self.integers(self.n_orders * STACK_SIZE + 1)
         self.ids = self.integers(2 * capacity)
         self.columns = self.doubles(2 * self.n_columns * capacity)
         self.describe(features, task)
@@ -83,14 +86,17 @@ cdef class Grower:
         s.features.values = <double*>self.hold(features.values, np.float64)
         s.features.count = features.values.shape[1]
         s.features.n_levels = <int32_t*>self.hold(features.n_levels, np.int32)
-        s.features.slot = <int32_t*>self.hold(features.slot, np.int32)
+        s.features.slot = <int32_t*>self.hold(features.slot.copy(), np.int32)
+        s.features.ranks = <int32_t*>self.hold(features.ranks, np.int32)
+        s.features.n_missing = <int32_t*>self.hold(features.n_missing, np.int32)
+        s.features.n_rows = self.n_rows
         s.features.ties = <uint8_t*>self.hold(features.ties, np.uint8)
         s.rule.treatment_at, s.rule.instrument_at = task.treatment_at, task.instrument_at
         s.rule.balance_at, s.rule.n_balanced = task.balance_at, task.n_balanced
         s.rule.weight_at, s.rule.event_at = task.weight_at, task.event_at
         s.rule.n_outcomes, s.rule.n_treatments = task.n_outcomes, task.n_treatments
         s.rule.n_centred, s.rule.n_targets = task.n_centred, task.n_targets
-        s.rule.outcome_slot = self.n_orders - 1
+        s.rule.intercept = task.intercept
         s.rule.min_rows, s.rule.alpha, s.rule.penalty = task.min_rows, task.alpha, task.penalty
         s.rule.quantiles = <double*>self.hold(task.quantiles, np.float64)
         s.rule.class_codes = <double*>self.hold(task.class_codes, np.float64)
@@ -114,10 +120,15 @@ cdef class Grower:
         s.level_rank = <int32_t*>self.hold(np.full(n_levels, -1), np.int32)
         s.levels = <Level*>self.doubles(n_levels * sizeof(Level) // 8)
         s.level_sums = self.doubles(n_levels * (n_targets + 2))
+        if s.features.ranks != NULL:
+            s.rows.orders = self.integers(s.features.count * rows)
+            s.rows.n_missing = self.integers(s.features.count)
+            s.row_of_rank = self.integers(self.n_rows)
+            s.rank_bits = <uint32_t*>self.hold(np.zeros(self.n_rows // 16 + 2), np.uint32)
 
     cdef void load(self, const int32_t* rows, Py_ssize_t size) noexcept nogil:
         """Filter the sorted features down to one tree's rows."""
-        cdef Py_ssize_t i, c, slot, start, end, part
+        cdef Py_ssize_t i, c, slot, start, end
         cdef int32_t* renumbered = self.renumbered
         cdef int32_t* out
         memset(renumbered, 255, self.n_rows * sizeof(int32_t))
@@ -146,8 +157,12 @@ cdef class Grower:
         self.splitter.rows.size = node.size
         self.splitter.rows.ids = self.ids + copy + node.start
         self.splitter.rows.columns = self.columns + copy * self.n_columns + node.start
-        self.splitter.rows.orders = self.orders + node.start * self.n_orders
-        self.splitter.rows.n_missing = self.n_missing + height * self.n_orders
+        self.node_orders = self.orders + node.start * self.n_orders
+        self.node_missing = self.n_missing + height * self.n_orders
+        self.splitter.rows.outcome_order = self.node_orders + max(0, self.n_orders - 1) * node.size
+        if self.splitter.features.ranks == NULL:
+            self.splitter.rows.orders = self.node_orders
+            self.splitter.rows.n_missing = self.node_missing
 
     cdef void move_rows(self, const int32_t* rows, const Pending* child) noexcept nogil:
         cdef Py_ssize_t c, i, copy = (child.depth & 1) * self.capacity
@@ -169,8 +184,8 @@ cdef class Grower:
         """Give the larger child its rows and orders, and the smaller too if it may split."""
         cdef Py_ssize_t i, slot, moved, size = self.splitter.rows.size
         cdef int32_t* renumbered = self.renumbered
-        cdef int32_t* orders = <int32_t*>self.splitter.rows.orders
-        cdef int32_t* n_missing = <int32_t*>self.splitter.rows.n_missing
+        cdef int32_t* orders = self.node_orders
+        cdef int32_t* n_missing = self.node_missing
         for i in range(children[0].size):
             renumbered[large_rows[i]] = i
         for i in range(children[1].size):
@@ -239,28 +254,49 @@ cdef class Grower:
         return n_words
 
 
+cdef inline Py_ssize_t move_some(
+    const int32_t* rows, Py_ssize_t count, const int32_t* renumbered,
+    int32_t* out, int32_t* set_aside, Py_ssize_t moved,
+) noexcept nogil:
+    """Renumber rows, keeping them in order at `out - moved` or, if negative, in `set_aside`.
+
+    Every row is written, and only the cursors depend on its side, so nothing branches.
+    """
+    cdef int32_t numbers[LANES]
+    cdef Py_ssize_t i
+    for i in range(count):
+        numbers[i] = renumbered[rows[i]]
+    for i in range(count):
+        out[i - moved] = numbers[i]
+        if set_aside != NULL:
+            set_aside[moved] = numbers[i]
+        moved += <uint32_t>numbers[i] >> 31
+    return moved
+
+
+cdef inline Py_ssize_t move_all(
+    const int32_t* rows, Py_ssize_t size, const int32_t* renumbered,
+    int32_t* out, int32_t* set_aside,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, moved = 0
+    while i + LANES <= size:
+        moved = move_some(rows + i, LANES, renumbered, out + i, set_aside, moved)
+        i += LANES
+    return move_some(rows + i, size - i, renumbered, out + i, set_aside, moved)
+
+
 cdef Py_ssize_t keep_rows(
     const int32_t* rows, Py_ssize_t size, const int32_t* renumbered, int32_t* out
 ) noexcept nogil:
-    cdef Py_ssize_t i, kept = 0
-    cdef int32_t row
-    for i in range(size):
-        row = renumbered[rows[i]]
-        out[kept] = row
-        kept += <uint32_t>~row >> 31
-    return kept
+    return size - move_all(rows, size, renumbered, out, NULL)
 
 
 cdef void divide_rows(
     int32_t* rows, Py_ssize_t size, const int32_t* renumbered, int32_t* set_aside
 ) noexcept nogil:
-    cdef Py_ssize_t i, moved = 0
-    cdef int32_t row
-    for i in range(size):
-        row = renumbered[rows[i]]
-        rows[i - moved] = row
-        set_aside[moved] = row
-        moved += <uint32_t>row >> 31
+    if set_aside == NULL:  # never; it lets the compiler drop the test from the loop
+        return
+    cdef Py_ssize_t i, moved = move_all(rows, size, renumbered, rows, set_aside)
     rows += size - moved
     for i in range(moved):
         rows[i] = ~set_aside[i]

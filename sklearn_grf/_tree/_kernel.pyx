@@ -2,40 +2,20 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
+from ._sort cimport sort_distinct
 from ._types cimport Tree
+
+
+cdef enum:
+    FIXED = 12  # members copied at once, which covers most leaves
 
 
 cdef struct Span:
     int64_t start
     int64_t size
-
-
-cdef inline Py_ssize_t pop_lowest_bit(uint32_t* word) noexcept nogil:
-    # Read off the exponent of the bit as a double, which needs no compiler intrinsic.
-    cdef double bit = word[0] & (0U - word[0])
-    cdef uint64_t pattern
-    memcpy(&pattern, &bit, 8)
-    word[0] &= word[0] - 1
-    return (pattern >> 52) - 1023
-
-
-cdef void sort_distinct(
-    int32_t* values, Py_ssize_t size, uint32_t* words, uint32_t* summary, Py_ssize_t n_summary
-) noexcept nogil:
-    """Sort through a two-level bit set, which is left all zero."""
-    cdef Py_ssize_t i, word, count = 0
-    for i in range(size):
-        words[values[i] >> 5] |= 1U << (values[i] & 31)
-        summary[values[i] >> 10] |= 1U << ((values[i] >> 5) & 31)
-    for i in range(n_summary):
-        while summary[i]:
-            word = 32 * i + pop_lowest_bit(summary + i)
-            while words[word]:
-                values[count] = 32 * word + pop_lowest_bit(words + word)
-                count += 1
 
 
 cdef class Neighbours:
@@ -75,19 +55,19 @@ cdef class Neighbours:
 
         Copies of fixed length do not branch on the leaf's size, so their cache misses overlap.
         """
-        cdef Py_ssize_t t, last_fixed = self.members.shape[0] - 16
+        cdef Py_ssize_t t, last_fixed = self.members.shape[0] - FIXED
         cdef Span span
         for t in range(self.spans.shape[1]):
             span = self.spans[row, t]
-            if span.size <= 16 and span.start <= last_fixed:
-                memcpy(out, &self.members[span.start], 16 * sizeof(int32_t))
+            if span.size <= FIXED and span.start <= last_fixed:
+                memcpy(out, &self.members[span.start], FIXED * sizeof(int32_t))
             else:
                 memcpy(out, &self.members[span.start], span.size * sizeof(int32_t))
             out += span.size
 
     def weights(self):
         """Return the forest weights as CSR (data, indices, indptr), with sorted indices."""
-        cdef Py_ssize_t n_rows = self.spans.shape[0], most = self.sizes.max() + 16
+        cdef Py_ssize_t n_rows = self.spans.shape[0], most = self.sizes.max() + FIXED
         cdef Py_ssize_t room = np.minimum(self.sizes, self.n_labels).sum() + 1
         result = np.empty(room), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int64)
         cdef double[::1] data = result[0], totals = np.zeros(self.n_labels), shares = np.empty(most)
@@ -96,19 +76,14 @@ cdef class Neighbours:
         cdef uint32_t[::1] words = np.zeros(self.n_labels // 32 + 1, np.uint32)
         cdef uint32_t[::1] summary = np.zeros(self.n_labels // 1024 + 1, np.uint32)
         cdef Py_ssize_t row, i, start, end = 0
-        cdef double per_tree, total
-        cdef int32_t label
+        cdef double per_tree
         with nogil:
             for row in range(n_rows):
                 per_tree = 1.0 / max(1, n_usable[row])
                 self.gather(row, &found[0])
                 spread_shares(&self.spans[row, 0], self.spans.shape[1], &shares[0])
                 start = end
-                for i in range(sizes[row]):
-                    label = indices[end] = found[i]
-                    total = totals[label]
-                    totals[label] = total + shares[i]
-                    end += not total > 0
+                end += tally(&found[0], &shares[0], sizes[row], &totals[0], &indices[start])
                 sort_distinct(&indices[start], end - start, &words[0], &summary[0], summary.shape[0])
                 for i in range(start, end):
                     data[i], totals[indices[i]] = totals[indices[i]] * per_tree, 0
@@ -118,7 +93,7 @@ cdef class Neighbours:
     def scores(self, const double[::1] influence, const int32_t[::1] indices, const int64_t[::1] indptr):
         """Return (trees, rows) leaf means of an influence that is laid out like the weights."""
         result = np.empty((self.spans.shape[1], self.spans.shape[0]), np.float32)
-        cdef Py_ssize_t row, t, i, size, most = self.sizes.max() + 16
+        cdef Py_ssize_t row, t, i, size, most = self.sizes.max() + FIXED
         cdef float[:, ::1] scores = result
         cdef double[::1] by_label = np.empty(self.n_labels), running = np.zeros(most)
         cdef int32_t[::1] found = np.empty(most, np.int32)
@@ -141,14 +116,29 @@ cdef class Neighbours:
         return result
 
 
+cdef Py_ssize_t tally(
+    const int32_t* labels, const double* shares, Py_ssize_t size, double* totals, int32_t* distinct
+) noexcept nogil:
+    """Add up the shares of each label, and list the labels met."""
+    cdef Py_ssize_t i, count = 0
+    cdef double total
+    for i in range(size):
+        total = totals[labels[i]]
+        totals[labels[i]] = total + shares[i]
+        if total == 0:
+            distinct[count] = labels[i]
+            count += 1
+    return count
+
+
 cdef void spread_shares(const Span* spans, Py_ssize_t n_trees, double* out) noexcept nogil:
     """Write 1 / (leaf size) beside every gathered member."""
     cdef Py_ssize_t t, i
     cdef double share
     for t in range(n_trees):
         share = 1.0 / max(1, spans[t].size)
-        for i in range(16):
+        for i in range(FIXED):
             out[i] = share
-        for i in range(16, spans[t].size):
+        for i in range(FIXED, spans[t].size):
             out[i] = share
         out += spans[t].size

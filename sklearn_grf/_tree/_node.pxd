@@ -1,6 +1,6 @@
 # What the stages of growing share about the node being split.
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from ._random cimport Stream
 
@@ -9,8 +9,12 @@ cdef struct Features:
     const double* values      # (rows, count), row-major
     Py_ssize_t count
     const int32_t* n_levels   # 0 for a numeric feature
-    const int32_t* slot       # which of a node's orders is this feature's; -1 if it has none
+    int32_t* slot             # which of a node's orders is this feature's; -1 if it has none
     const uint8_t* ties       # a Ties value
+    # When few of many features are tried, nodes keep no orders and sort the ones that they draw.
+    const int32_t* ranks      # (count, n_rows); NULL if orders are kept
+    const int32_t* n_missing  # per feature
+    Py_ssize_t n_rows
 
 
 cdef enum Ties:
@@ -23,7 +27,7 @@ cdef struct Rule:
     # Positions among the row columns, or -1. Outcomes come first.
     Py_ssize_t treatment_at, instrument_at, balance_at, weight_at, event_at
     Py_ssize_t n_outcomes, n_treatments, n_balanced, n_centred, n_targets
-    Py_ssize_t outcome_slot   # the order of the first outcome, for quantiles and log-rank
+    bint intercept            # whether the node's own regression has one
     Py_ssize_t min_rows
     double alpha, penalty
     const double* quantiles   # n_targets of them
@@ -37,8 +41,9 @@ cdef struct Rows:
     const int32_t* ids        # rows of the feature matrix
     const double* columns     # column c starts at c * stride
     Py_ssize_t stride
-    const int32_t* orders     # order s starts at s * size; NaN sorts first
-    const int32_t* n_missing  # per order
+    int32_t* orders           # order s starts at s * size; NaN sorts first
+    int32_t* n_missing        # per order
+    const int32_t* outcome_order  # for quantiles and log-rank
 
 
 cdef struct Labels:
@@ -91,6 +96,8 @@ cdef struct Splitter:
     Level* levels
     Py_ssize_t n_present
     double* level_sums
+    int32_t* row_of_rank
+    uint32_t* rank_bits       # a two-level bit set, all zero between calls
 
 
 cdef inline double feature_value(const Splitter* self, int32_t row, int32_t feature) noexcept nogil:
@@ -101,6 +108,11 @@ cdef inline const double* row_column(const Splitter* self, Py_ssize_t column) no
     if column < 0:
         return NULL
     return self.rows.columns + column * self.rows.stride
+
+
+cdef inline Py_ssize_t share_of(Py_ssize_t size, double share) noexcept nogil:
+    """Round share * size up, to at least 1, unless only rounding put it above a whole number."""
+    return <Py_ssize_t>(share * size - 1e-9) + 1
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexcept nogil:

@@ -1,10 +1,10 @@
 """Pseudo-outcomes of a node. Row columns are standardised, so tolerances are relative."""
 
-from libc.math cimport ceil
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
 
 from ._linalg cimport solve_in_place
-from ._node cimport Splitter, dot, row_column
+from ._node cimport Splitter, dot, row_column, share_of
 
 
 cdef void centre(Splitter* self) noexcept nogil:
@@ -66,11 +66,17 @@ cdef bint by_gradient(Splitter* self) noexcept nogil:
     cdef const double* instruments = outcomes + self.rule.instrument_at * size
     cdef double* influence = self.labels.scratch + size
     cdef const double* lever = NULL
+    cdef Py_ssize_t stride = size
     centre(self)
+    if not self.rule.intercept:  # the rule's balance still reads the centred columns
+        treatments = row_column(self, self.rule.treatment_at)
+        instruments, stride = row_column(self, self.rule.instrument_at), self.rows.stride
+        for d in range(D):
+            memcpy(outcomes + d * size, row_column(self, d), size * sizeof(double))
     for j in range(K):
-        lever = weighted(self, instruments + j * size)
+        lever = weighted(self, instruments + j * stride)
         for k in range(K):
-            system[j * width + k] = dot(lever, treatments + k * size, size)
+            system[j * width + k] = dot(lever, treatments + k * stride, size)
             system[j * width + K + D + k] = self.labels.total_mass * (j == k)
         for d in range(D):
             system[j * width + K + d] = dot(lever, outcomes + d * size, size)
@@ -78,13 +84,17 @@ cdef bint by_gradient(Splitter* self) noexcept nogil:
         return False
     for d in range(D):
         for k in range(K):
-            add_multiple(outcomes + d * size, -system[k * width + K + d], treatments + k * size, size)
+            add_multiple(
+                outcomes + d * size, -system[k * width + K + d], treatments + k * stride, size
+            )
     for j in range(K):
         if K > 1:
             for i in range(size):
                 influence[i] = 0
             for k in range(K):
-                add_multiple(influence, system[j * width + K + D + k], instruments + k * size, size)
+                add_multiple(
+                    influence, system[j * width + K + D + k], instruments + k * stride, size
+                )
             lever = weighted(self, influence)
         for d in range(D):
             set_target(self, j * D + d, lever, outcomes + d * size)
@@ -94,22 +104,22 @@ cdef bint by_gradient(Splitter* self) noexcept nogil:
 cdef bint by_quantile(Splitter* self) noexcept nogil:
     """Class labels, coded in one dimension fewer than one-hot at the same distances."""
     cdef Py_ssize_t size = self.rows.size, width = self.rule.n_targets
-    cdef const int32_t* order = self.rows.orders + self.rule.outcome_slot * size
+    cdef const int32_t* order = self.rows.outcome_order
     cdef const double* outcome = row_column(self, 0)
     cdef const double* codes = self.rule.class_codes
     cdef double* mean = self.labels.system
-    cdef double* ends = mean + width
-    cdef double* targets = self.labels.targets
+    cdef int32_t* steps = self.row_levels  # by how much the class rises at each place in the order
     cdef Py_ssize_t label, i, j, start = 0, end
     cdef double mass
     centre(self)
     cdef const double* weights = self.labels.mass
     for j in range(width):
         mean[j] = 0
+    memset(steps, 0, (size + 1) * sizeof(int32_t))
     for label in range(width + 1):
         end = size
         if label < width:
-            end = max(start, 1, <Py_ssize_t>ceil(self.rule.quantiles[label] * size - 1e-9))
+            end = max(start, share_of(size, self.rule.quantiles[label]))
             while end < size and outcome[order[end]] == outcome[order[end - 1]]:
                 end += 1
         mass = end - start
@@ -118,23 +128,34 @@ cdef bint by_quantile(Splitter* self) noexcept nogil:
             for i in range(start, end):
                 mass += weights[order[i]]
         for j in range(width):
-            mean[j] += mass / self.labels.total_mass * codes[label * width + j]
-        ends[label] = start = end
-    start = 0
-    for label in range(width + 1):
-        end = <Py_ssize_t>ends[label]
-        for j in range(width):
-            mass = codes[label * width + j] - mean[j]
-            for i in range(start, end):
-                targets[order[i] * width + j] = mass if weights == NULL else mass * weights[order[i]]
+            mean[j] += mass * codes[label * width + j]
+        steps[end] += 1
         start = end
+    for j in range(width):
+        mean[j] /= self.labels.total_mass
+    if width == 3:  # the default, unrolled
+        write_classes(self, steps, 3)
+    else:
+        write_classes(self, steps, width)
     return True
+
+
+cdef inline void write_classes(Splitter* self, const int32_t* steps, Py_ssize_t width) noexcept nogil:
+    cdef const double* mean = self.labels.system
+    cdef const double* code = self.rule.class_codes
+    cdef Py_ssize_t i, j, row
+    cdef double weight
+    for i in range(self.rows.size):
+        code, row = code + steps[i] * width, self.rows.outcome_order[i]
+        weight = 1.0 if self.labels.mass == NULL else self.labels.mass[row]
+        for j in range(width):
+            self.labels.targets[row * width + j] = weight * (code[j] - mean[j])
 
 
 cdef bint by_log_rank(Splitter* self) noexcept nogil:
     """Observed minus expected events, with the expected events as mass."""
     cdef Py_ssize_t size = self.rows.size, start = 0, end, i, event_times = 0
-    cdef const int32_t* order = self.rows.orders + self.rule.outcome_slot * size
+    cdef const int32_t* order = self.rows.outcome_order
     cdef const double* time = row_column(self, 0)
     cdef const double* event = row_column(self, self.rule.event_at)
     cdef double events, hazard = 0, total = 0

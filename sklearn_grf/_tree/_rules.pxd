@@ -1,9 +1,8 @@
 # Which cuts are admissible, and what imbalance costs.
 
-from libc.math cimport ceil
 from libc.stdint cimport int32_t
 
-from ._node cimport Splitter, dot, row_column
+from ._node cimport Splitter, dot, row_column, share_of
 
 
 cdef struct Spread:
@@ -34,7 +33,7 @@ cdef inline bint set_limits(Splitter* self) noexcept nogil:
     cdef const double* weights = self.labels.mass
     cdef const double* column
     cdef const double* weighted
-    self.fewest = self.fewest_events = max(1, <Py_ssize_t>ceil(self.rule.alpha * size - 1e-9))
+    self.fewest = self.fewest_events = share_of(size, self.rule.alpha)
     for c in range(self.rule.n_balanced):
         weighted = column = balanced_column(self, c)
         below = 0

@@ -13,6 +13,7 @@ from ._categories cimport assess_levels, order_by_level
 from ._node cimport MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value
 from ._random cimport next_below, next_uniform
 from ._rules cimport set_limits, set_penalties, smallest_child
+from ._sort cimport sort_distinct
 
 
 # Tags that fix the number of targets at compile time, which keeps their sums in registers.
@@ -203,6 +204,30 @@ cdef Py_ssize_t draw_features(Splitter* self) noexcept nogil:
     return count + 1
 
 
+cdef void sort_feature(Splitter* self, int32_t feature, Py_ssize_t slot) noexcept nogil:
+    cdef Py_ssize_t i, j, size = self.rows.size, n_rows = self.features.n_rows
+    cdef const int32_t* all_ranks = self.features.ranks + feature * n_rows
+    cdef int32_t* order = self.rows.orders + slot * size
+    cdef int32_t* ranks = self.spare_orders
+    cdef int32_t below, n_missing = 0, first_observed = self.features.n_missing[feature]
+    for i in range(size):
+        ranks[i] = all_ranks[self.rows.ids[i]]
+        n_missing += ranks[i] < first_observed
+    self.features.slot[feature], self.rows.n_missing[slot] = slot, n_missing
+    if size <= 64:  # counting is quadratic, but it vectorises and never branches
+        for i in range(size):
+            below = 0
+            for j in range(size):
+                below += ranks[j] < ranks[i]
+            order[below] = i
+        return
+    for i in range(size):
+        self.row_of_rank[ranks[i]] = i
+    sort_distinct(ranks, size, self.rank_bits, self.rank_bits + n_rows // 32 + 1, n_rows // 1024 + 1)
+    for i in range(size):
+        order[i] = self.row_of_rank[ranks[i]]
+
+
 cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) noexcept nogil:
     """Scan the numeric candidates that no bound serves; list the others with their bounds."""
     cdef Py_ssize_t i, side, slot, n_missing, count = 0, size = self.rows.size
@@ -211,9 +236,11 @@ cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) no
     cdef const int32_t* order
     for i in range(n_drawn):
         candidate.feature = self.shuffled[i]
-        slot = self.features.slot[candidate.feature]
-        if slot < 0:
+        if self.features.n_levels[candidate.feature]:
             continue
+        if self.features.ranks != NULL:
+            sort_feature(self, candidate.feature, i)
+        slot = self.features.slot[candidate.feature]
         order, n_missing = self.rows.orders + slot * size, self.rows.n_missing[slot]
         if self.features.ties[candidate.feature] == MOSTLY_TIES and same_value(
             feature_value(self, order[0], candidate.feature),
