@@ -1,4 +1,4 @@
-"""Sphinx settings. The build uses no network."""
+"""Sphinx settings. The build uses no network; browsers fetch MathJax for the formulas."""
 
 import sklearn_grf
 
@@ -21,6 +21,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"  # the docstrings give types in users' terms
+toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False  # the class template lists them
 
 sphinx_gallery_conf = {
@@ -33,5 +34,8 @@ sphinx_gallery_conf = {
 
 html_theme = "pydata_sphinx_theme"
 html_title = "sklearn_grf"
+html_static_path = ["_static"]
+html_css_files = ["layout.css"]
+html_sidebars: dict[str, list[str]] = {"quick_start": []}
 html_show_sourcelink = False
 html_theme_options = {"navbar_align": "left", "show_toc_level": 2}
