@@ -27,7 +27,8 @@ class Data:
         return len(self.X)
 
     def take_rows(self, rows: Ints) -> Self:
-        weights, clusters = (v if v is None else v[rows] for v in (self.weights, self.clusters))
+        weights = None if self.weights is None else self.weights[rows]
+        clusters = None if self.clusters is None else self.clusters[rows]
         return replace(self, X=self.X[rows], weights=weights, clusters=clusters)
 
     def take_features(self, columns: Ints | None) -> Self:

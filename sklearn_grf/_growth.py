@@ -1,7 +1,7 @@
 """Grow honest trees in batches, fill their leaves and join the batches."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -28,8 +28,8 @@ class Recipe:
 
     n_trees: int
     seed: int
-    sampling: Sampling = Sampling()
-    splitting: Splitting = Splitting()
+    sampling: Sampling = field(default_factory=Sampling)
+    splitting: Splitting = field(default_factory=Splitting)
 
 
 class Filled(NamedTuple):

@@ -16,7 +16,7 @@ RIDGE = 0.02  # on the slope of a standardised feature, relative to the effect's
 
 
 def solve(system: System, moments: Floats, slopes: Floats | None = None) -> tuple[Floats, Floats]:
-    """Return (rows, T) effects at the given slope features, and their derivatives in the moments."""
+    """Return (rows, T) effects at the given slope features, and their moment derivatives."""
     n_rows, size, K = len(moments), len(system.left), system.n_treatments
     first = system.intercept + K
     contrasts, ridge = np.eye(size)[None, system.intercept : first], np.zeros((1, size))

@@ -61,6 +61,14 @@ class MomentModel:
             size**2 * np.nan_to_num(noises) if noise else noises,
         )
 
+    def components(self, query: Query, workers: Workers) -> tuple[Floats, Floats, Floats]:
+        """Return (rows, T) offsets, and (rows, 3, T) weights and estimates of the components."""
+        parts = blocks(query, self.forest.trees)
+        blended, weights, values = map_blocks(_components_of_block, self, query, parts, workers)
+        offset, scale = self.offset.ravel(), self.scale.ravel()
+        blended, values = offset + scale * blended, offset + scale * values
+        return blended - (weights * values).sum(axis=1), weights, values
+
     def solve(self, query: Query) -> Solution:
         return self.forest.solve(query, self.slopes.values(query.X) if self.slopes else None)
 
@@ -93,3 +101,9 @@ def _evaluate_block(job: _Job, query: Query) -> tuple[Array, ...]:
             )
     values = np.einsum("rt,tc->rc", (blended or plain).estimates, job.readout)
     return values, variances, noises, plain.served, plain.strength != 0
+
+
+def _components_of_block(model: MomentModel, query: Query) -> tuple[Array, ...]:
+    assert model.blend is not None
+    blended = Blended(model.blend, query, model.forest.overall, model.solve(query).estimates)
+    return blended.estimates, blended.weights, blended.components

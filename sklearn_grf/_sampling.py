@@ -52,9 +52,9 @@ class Sampling:
         if split_size < 1 or (self.honest and split_size >= tree_size):
             kind = "sample(s) of positive weight" if data.clusters is None else "cluster(s)"
             raise ValueError(
-                f"With {n_units} {kind}, a tree draws {tree_size}: too few to have one that chooses "
-                "splits and another that fills leaves. Use more data, a larger max_samples or a "
-                "smaller honest_fraction."
+                f"With {n_units} {kind}, a tree draws {tree_size}: too few to have one that "
+                "chooses splits and another that fills leaves. Use more data, a larger "
+                "max_samples or a smaller honest_fraction."
             )
         rows_per_unit = int(sizes.min() if data.equalize else sizes.max())
         most_rows = min(len(units), rows_per_unit * max(split_size, tree_size - split_size))
@@ -77,9 +77,9 @@ class Sampling:
         wanted = self.max_samples if is_count else self.max_samples * n_units
         if wanted > most:
             raise ValueError(
-                f"max_samples={self.max_samples} asks for {wanted:g} of {n_units} rows or clusters, "
-                f"but a tree can draw at most {int(most)}. Little bags take half the data; "
-                "ci_group_size=1 allows all of it."
+                f"max_samples={self.max_samples} asks for {wanted:g} of {n_units} rows or "
+                f"clusters, but a tree can draw at most {int(most)}. Little bags take half the "
+                "data; ci_group_size=1 allows all of it."
             )
         if self.trees_per_bag == 1:
             return (int(wanted + 1e-9),) * 2

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data import Data
 from .._parallel import one_blas_thread, slices
-from .._typing import Floats
+from .._typing import Array, Floats
 from ._shrinkage import CURVE, LINE, PRODUCT, SURFACE, Group, Problem, shrink
 from ._terms import (
     N_FOLDS,
@@ -159,6 +159,6 @@ class Basis:
         )
 
 
-def _without_each_fold(by_fold: Floats) -> Floats:
+def _without_each_fold(by_fold: Array) -> Floats:
     """The last fold is empty, so the last result is the total."""
     return by_fold.sum(axis=0) - by_fold

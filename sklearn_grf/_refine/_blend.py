@@ -79,7 +79,7 @@ class Blended:
         self.folds = np.zeros((N_FOLDS + 1, *plain.shape))
         for target, additive in enumerate(blend.additives):
             self.folds[:, :, target] = additive.each_fold(query.X)
-        values, local = across_folds(self.folds, query.units), np.zeros_like(plain)
+        values, local = across_folds(self.folds, query.units), overall + np.zeros_like(plain)
         if blend.linear is not None:
             self.solution = blend.linear.solve(query, blend.slopes.values(query.X, values[:, 0]))
             local = self.solution.estimates.clip(*blend.bounds)

@@ -17,7 +17,8 @@ from ._terms import Additive
 
 MOST_ROWS = 250_000  # for the additive model
 MOST_ADDITIVE_TARGETS = 12
-MOST_LINEAR_TREES, MOST_LINEAR_MOMENTS, MOST_SLOPES = 400, 50, 4
+MOST_LINEAR_MOMENTS, MOST_SLOPES = 50, 4
+LINEAR_TREES = 100, 400  # a quarter of the trees, within this range: large leaves need few
 COARSENESS = 5  # local linear leaves hold at least this many times min_samples_leaf rows
 PRIOR = np.array([0.7, 0.1, 0.0])  # forest, additive, local linear
 PRIOR_DEVIATION, BEND_DEVIATION = 0.35, 0.2
@@ -75,7 +76,7 @@ def fit_blend(
     data, overall = training.data, forest.overall
     projection = _Projection.of(equation, overall, data.row_weights())
     additives = _fit_additives(data, projection, plain - overall)
-    values, local = np.zeros((2, *plain.shape))
+    values, local = np.zeros_like(plain), overall + np.zeros_like(plain)
     for target, additive in enumerate(additives):
         values[:, target] = additive.predict(data.X, data.units)
     # A local linear fit can run off where the treatment hardly varies.
@@ -92,7 +93,8 @@ def fit_blend(
     components = np.stack([plain, overall + values, local], axis=1)
     mix = _weigh(data, projection, components, PRIOR, PRIOR_DEVIATION)
     mixed = mix(components, data.units)
-    edges = np.linspace(*np.quantile(mixed[data.active], [0.02, 0.98], axis=0), 4)[1:3]
+    low, high = np.quantile(mixed[data.active], [0.02, 0.98], axis=0)
+    edges = np.linspace(low, high, 4)[1:3]
     parts = pieces(mixed, edges)
     bend = _weigh(data, projection, parts, np.ones(3), BEND_DEVIATION)
     covariance = projection.overall_covariance(data)
@@ -140,7 +142,8 @@ def _fit_linear(
     """Merge the leaves of the first trees, and fill them with local linear moments."""
     data, bag = training.data, recipe.sampling.trees_per_bag
     system, moments = build_system(equation, data.unit_weights, slopes)
-    trees = forest.trees[: bag * -(-MOST_LINEAR_TREES // bag)]
+    n_trees = int(np.clip(len(forest.trees) // 4, *LINEAR_TREES))
+    trees = forest.trees[: bag * -(-n_trees // bag)]
     rows = min(COARSENESS * recipe.splitting.min_rows, len(data))
     grown = join(refill(trees, data, recipe.sampling, training.workers, with_means, moments, rows))
     weak = forest.weak_first_stage / np.sqrt(COARSENESS)
