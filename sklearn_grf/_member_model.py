@@ -101,7 +101,9 @@ class MemberModel:
     ) -> tuple[Ints, list[Floats]]:
         """Return the rows that no tree could serve, which get the overall estimate, and results."""
         job = _Reading(self, reader, argument, spread)
-        served, *results = map_blocks(_read_block, job, query, self.forest.blocks(query), workers)
+        served, *results = map_blocks(
+            _read_block, job, query, self.forest.blocks(query), workers, self.forest.trees
+        )
         if not served.all():
             results[0][~served] = reader(LocalSample(self, None), argument, False)[0]
         return np.flatnonzero(~served), results

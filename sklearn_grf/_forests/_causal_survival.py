@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
+from .._censoring import uncensored_outcome
 from .._centring import Observed, Variable
 from .._data import Training
 from .._equation import Equation
-from .._survival_curves import uncensored_outcome
 from .._typing import UserData
 from ._base import Fields, requests
 from ._causal import CausalForestRegressor
@@ -24,7 +24,9 @@ class CausalSurvivalForest(CausalForestRegressor):
     Parameters
     ----------
     horizon : float
-        The time up to which survival counts. Required; enough rows must be followed to it.
+        The time up to which survival counts. Required. Ten rows must be followed to it, unless
+        under 5% are estimated to outlive the follow-up. Lifetimes are never extrapolated: a
+        horizon after the last observed time gives the effect at that time.
     estimand : {"rmst", "survival_probability"}, default="rmst"
         The effect on min(T, horizon), or on the probability that T > horizon.
     """
@@ -65,7 +67,9 @@ class CausalSurvivalForest(CausalForestRegressor):
         outcome, complete = uncensored_outcome(
             training, treatment.values, time, event, self.horizon, self.estimand == "rmst", seed
         )
-        return Observed(Variable("outcome", outcome[:, None]), treatment, events=1.0 * complete)
+        return Observed(
+            Variable("outcome", outcome[:, None]), treatment, events=complete.astype(float)
+        )
 
     def _equation(self) -> Equation:
         return replace(super()._equation(), events=self._observed.events, intercept=False)

@@ -79,6 +79,7 @@ class InstrumentalForest(CausalForestRegressor):
         data = self._oob_data()
         if "first_stage" not in self._cache:
             residuals = self._observed.residuals(data)
+            assert residuals.instrument is not None
             equation = Equation.of_effect(
                 residuals.treatment, residuals.instrument, None, residuals.weights
             )
@@ -100,6 +101,6 @@ class InstrumentalForest(CausalForestRegressor):
         model, data = self._first_stage()[0], self._training_data()
         query = Query(data.X, data.units) if X is None else Query(self._encoding.transform(X))
         result = model.evaluate(query, self._workers, std=return_std)
-        unit = self._observed.treatment.unit / self._observed.instrument.unit
+        unit = self._observed.treatment.unit / self._observed.randomised.unit
         compliance = result.values[:, 0] * unit
         return (compliance, result.std[:, 0] * unit) if return_std else compliance

@@ -76,9 +76,8 @@ class LinearModelForest(EffectForest):
         """
         query = self._oob_query() if X is None else self._query(X)
         n_treatments, n_outcomes = self._model.scale.shape
-        readout = np.kron(
-            as_numbers(contrast, "contrast", n_treatments)[:, None], np.eye(n_outcomes)
-        )
+        weights = as_numbers(contrast, "contrast", n_treatments)
+        readout = np.kron(weights[:, None], np.eye(n_outcomes)).astype(float)
         result = self._model.evaluate(query, self._workers, readout, std=return_std)
         estimates = result.values.reshape(-1, *self._shape[1:])
         return (estimates, result.std.reshape(estimates.shape)) if return_std else estimates
@@ -116,7 +115,7 @@ class MultiArmCausalForest(LinearModelForest):
         return Variable("treatment", np.eye(len(levels))[codes, 1:], levels)
 
     def _treatment_names(self, fields: Fields) -> list[str]:
-        self.arms_ = self._observed.treatment.levels
+        self.arms_ = list(self._observed.treatment.levels or ())
         return [f"{arm} - {self.arms_[0]}" for arm in self.arms_[1:]]
 
     def predict_contrast(self, X: UserData, contrast: Any, return_std: bool = False) -> Any:
@@ -127,7 +126,8 @@ class MultiArmCausalForest(LinearModelForest):
         """
         check_is_fitted(self)
         if not isinstance(contrast, dict):
-            contrast = dict(zip(contrast, (1, -1), strict=False)) if len(contrast) == 2 else {}
+            is_pair = np.shape(contrast) == (2,)
+            contrast = dict(zip(contrast, (1, -1), strict=True)) if is_pair else {}
         if (
             len(contrast) < 2
             or set(contrast) - set(self.arms_)

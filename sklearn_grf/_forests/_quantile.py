@@ -18,10 +18,11 @@ from ._member import MemberForestBase
 
 
 def _as_levels(quantiles: UserData, name: str) -> Floats:
-    levels = np.array(quantiles, float, ndmin=1)
-    if levels.ndim != 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
+    levels = np.array(quantiles, ndmin=1)
+    numbers = levels.dtype.kind in "iuf" and levels.ndim == 1 and levels.size
+    if not (numbers and ((levels >= 0) & (levels <= 1)).all()):
         raise ValueError(f"{name} must be one or more numbers in [0, 1]. Got {quantiles!r}.")
-    return levels
+    return levels.astype(float)
 
 
 class _Distribution:
@@ -33,12 +34,17 @@ class _Distribution:
         np.cumsum(sample.data, out=self.cumulative[1:])
         self.before = self.cumulative[sample.indptr[:-1], None]
 
-    def ranks(self, levels: Floats) -> Ints:
-        """The first outcome whose cumulative weight reaches each level, allowing for rounding."""
+    def entries(self, levels: Floats) -> Ints:
+        """The first entry whose cumulative weight reaches each level, allowing for rounding."""
+        return self._within_rows(np.searchsorted(self.cumulative, self.before + levels - 1e-9) - 1)
+
+    def ranks(self, entries: Ints) -> Ints:
+        indices = self.sample.indices
+        return indices[self._within_rows(entries)] if indices.size else 0 * entries
+
+    def _within_rows(self, entries: Ints) -> Ints:
         indptr = self.sample.indptr
-        entries = np.searchsorted(self.cumulative, self.before + levels - 1e-9) - 1
-        entries = entries.clip(indptr[:-1, None], indptr[1:, None] - 1)
-        return self.sample.indices[entries] if self.sample.indices.size else 0 * entries
+        return entries.clip(indptr[:-1, None], indptr[1:, None] - 1)
 
     def cdf(self, values: Floats) -> Floats:
         sample, outcome = self.sample, self.sample.model.outcome
@@ -50,19 +56,26 @@ class _Distribution:
 
 def _read_quantiles(sample: LocalSample, levels: Floats, spread: bool) -> tuple[Floats, ...]:
     distribution, outcome = _Distribution(sample), sample.model.outcome
-    ranks = distribution.ranks(levels)
+    entries = distribution.entries(levels)
+    ranks = distribution.ranks(entries)
     if not spread:
         return (outcome[ranks],)
     # The error of the CDF at the quantile, carried through the quantile function (Woodruff 1952).
     errors = np.empty(ranks.shape)
-    for column, rank in enumerate(ranks.T):
-        below = sample.indices <= sample.per_entry(rank)
-        influence = below - sample.per_entry(sample.row_sums(sample.data * below))
+    for column, (level, rank) in enumerate(zip(levels, ranks.T, strict=True)):
+        # The quantile's own row counts with the nearer tail, which is then never empty.
+        below = sample.indices < sample.per_entry(rank + (level <= 0.5))
+        influence: Floats = below - sample.per_entry(sample.row_sums(sample.data * below))
         errors[:, column] = np.sqrt(sample.variance(influence))
-    reach = 1.96 * np.nan_to_num(errors) + 1e-12
+    # Take the slope over two errors each way, but over as little as one where that would reach
+    # the far end of a tail, whose steepness would inflate it.
+    step = np.nan_to_num(errors) + 1e-12
+    reach = np.clip(np.minimum(levels, 1 - levels) / 2, step, 2 * step)
     low, high = (levels - reach).clip(0, 1), (levels + reach).clip(0, 1)
-    slope = (outcome[distribution.ranks(high)] - outcome[distribution.ranks(low)]) / (high - low)
-    return outcome[ranks], errors * slope
+    # At least the next row each way, or a heavy row would give a slope of 0.
+    first = distribution.ranks(np.minimum(distribution.entries(low), entries - 1))
+    last = distribution.ranks(np.maximum(distribution.entries(high), entries + 1))
+    return outcome[ranks], errors * (outcome[last] - outcome[first]) / (high - low)
 
 
 def _read_cdf(sample: LocalSample, values: Floats, spread: bool) -> tuple[Floats]:
@@ -139,6 +152,7 @@ class QuantileForest(RegressorMixin, MemberForestBase):
 
         The shape is (n_rows,) for a single number and (n_rows, n_quantiles) for a list. A standard
         error is that of the estimated quantile; for the spread of outcomes see `predict_interval`.
+        It errs on the large side, most in the tails, and is 0 deep inside a run of tied outcomes.
         """
         return self._estimate(self._query(X), return_std, quantiles)
 

@@ -1,6 +1,6 @@
 """Survival curves under right censoring."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,9 +9,9 @@ from scipy.stats import rankdata
 from .. import _task
 from .._data import Training
 from .._query import Query
-from .._survival_curves import CurveRequest, read_curves
+from .._survival_curves import CurveRequest, alpha_for_events, read_curves
 from .._tree._curves import concordance
-from .._typing import Bools, Floats, UserData
+from .._typing import Array, Bools, Floats, UserData
 from .._validation import as_events, as_times, as_weights
 from .._weights import MOST_BYTES
 from ._base import Fields, requests
@@ -27,7 +27,8 @@ def read_lifetimes(fields: Fields, n_rows: int) -> tuple[Floats, Bools]:
     return as_times(fields["outcome"], n_rows), as_events(fields["event"], n_rows)
 
 
-def _concordance(time: Floats, event: Floats, risk: Floats, weights: Floats | None) -> float:
+def _concordance(time: Floats, event: Array, risk: Floats, weights: Floats | None) -> float:
+    event = event.astype(float)
     order = np.lexsort((event, -time))
     weights = np.ones(len(time)) if weights is None else weights / weights.max()
     ranks = rankdata(risk, "dense").astype(np.int64)
@@ -45,6 +46,10 @@ class SurvivalForest(MemberForestBase):
     before the last event in the training data. `score` is Harrell's concordance. The forest takes
     the parameters and has the attributes of :class:`BaseGRF`; its out-of-bag attributes are
     computed when first read. Splits ignore sample weights; curves use them.
+
+    Each child of a split needs `alpha` times the node's rows in events. So that rare events still
+    allow splits, ``refine=True`` multiplies `alpha` by twice the share of rows with an event,
+    when that is under a half.
 
     Parameters
     ----------
@@ -89,6 +94,10 @@ class SurvivalForest(MemberForestBase):
         self.event_times_ = np.unique(time[data.active][event[data.active]])
         if not len(self.event_times_):
             raise ValueError(f"All {len(data.active):,} rows are censored: event is never true.")
+        if self.refine:
+            alpha = alpha_for_events(self.alpha, event[data.active])
+            splitting = replace(self._recipe.splitting, alpha=alpha)
+            self._recipe = replace(self._recipe, splitting=splitting)
         events = event.astype(float)
         self._fit_members(training, _task.by_log_rank(time, events), time, events, old)
 
@@ -101,9 +110,8 @@ class SurvivalForest(MemberForestBase):
             )
         distinct, positions = np.unique(wanted, return_inverse=True)
         request = CurveRequest(distinct, self.curve == "nelson_aalen", integrate)
-        results = self._read(
-            query, read_curves, request, return_std, (distinct if integrate else 1) / 2
-        )
+        widest: Any = distinct / 2 if integrate else 0.5  # half the range, for each time
+        results = self._read(query, read_curves, request, return_std, widest)
         if not (np.ndim(times) and np.array_equal(distinct, wanted)):
             results = [result[:, positions.reshape(np.shape(times))] for result in results]
         return tuple(results) if return_std else results[0]
@@ -145,8 +153,9 @@ class SurvivalForest(MemberForestBase):
         fields = self._unpack(y, {"sample_weight": sample_weight, **keywords})
         risk = self.predict(X)
         time, event = read_lifetimes(fields, len(risk))
-        return _concordance(time, 1.0 * event, risk, as_weights(fields["sample_weight"], len(risk)))
+        return _concordance(time, event, risk, as_weights(fields["sample_weight"], len(risk)))
 
     def _oob_score(self) -> float:
         time, event = self._observed
+        assert event is not None
         return _concordance(time, event, self.oob_prediction_, self._oob_data().row_weights())
