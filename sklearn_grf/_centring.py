@@ -122,9 +122,7 @@ class Centring:
         )
         hat = as_nuisance(known, name, n_rows, width + every_arm)
         if not every_arm:
-            # For two doses, the expected dose is accepted in place of the probability.
-            as_dose, share = (hat - variable.origin) / variable.unit, variable.values.mean()
-            hat = as_dose if abs(as_dose.mean() - share) < abs(hat.mean() - share) else hat
+            hat = _as_probability(hat, variable)
         wrong = ((hat < 0) | (hat > 1)).any(axis=1) | (
             every_arm & (abs(hat.sum(axis=1) - 1) > 1e-5)
         )
@@ -137,13 +135,14 @@ class Centring:
         return hat[:, every_arm:]
 
     def _cross_fit(self, variable: Variable, model: Any, strata: Ints | None) -> Floats:
-        data, several_arms = self.training.data, len(variable.levels or ()) > 2
+        data, arm = self.training.data, variable.arm
+        several_arms = len(variable.levels or ()) > 2
         hat = cross_fit_predict(
             model,
             self.X,
             data.X,
             self.encoding,
-            variable.arm if several_arms else variable.values,
+            arm if arm is not None and several_arms else variable.values,
             kind="arms" if several_arms else "mean",
             name=f"{variable.name}_estimator",
             cv=self.cv,
@@ -163,6 +162,16 @@ class Centring:
         if self.refine:
             return self.regressions.probabilities(variable.values, seed)
         return forest_regression(self.training, variable.values, seed).round(13)  # keeps 0 exact
+
+
+def _as_probability(hat: Floats, variable: Variable) -> Floats:
+    """For two doses, accept the expected dose where the values cannot be the probability."""
+    as_dose, share = (hat - variable.origin) / variable.unit, variable.values.mean()
+    gap = abs(hat.mean() - share)
+    is_probability = 0 <= hat.min() <= hat.max() <= 1
+    if is_probability and gap <= 4 * np.sqrt(np.mean(hat * (1 - hat)) / len(hat)):
+        return hat
+    return as_dose if abs(as_dose.mean() - share) < gap else hat
 
 
 def check_variation(variable: Variable, data: Data) -> None:

@@ -1,7 +1,7 @@
 """Check constructor parameters, whichever of them a forest has."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,7 +31,8 @@ def _is_one_of(value: Any, *options: str) -> bool:
 
 
 def _is_splitter(value: Any) -> bool:
-    is_folds = hasattr(value, "split") or isinstance(value, Iterable)
+    # Each nuisance model goes through the folds, which a generator would allow only once.
+    is_folds = hasattr(value, "split") or isinstance(value, Collection)
     return _is_count(value, 2) or (is_folds and not isinstance(value, str))
 
 
@@ -73,6 +74,10 @@ _RULES = {
         f"{name}_estimator": (_is_estimator, "None or a scikit-learn estimator, not a class")
         for name in ("outcome", "treatment", "instrument")
     },
+    **dict.fromkeys(
+        ("quantiles", "split_quantiles"),
+        (lambda v: np.asarray(v).dtype.kind in "iuf", "one or more numbers in [0, 1]"),
+    ),
     "reduced_form_weight": (lambda v: _is_number(v, 0, 1), "a number in [0, 1]"),
     "horizon": (lambda v: _is_number(v, 0, 1e300) and v > 0, "a positive time"),
     "estimand": (

@@ -165,7 +165,7 @@ def _read_fields(y: UserData) -> dict[str, Any]:
         others = set(frame.columns) - {"outcome"}
         if not others or others & set(FIELDS):  # else they are further outcomes
             return {str(name): frame.get_column(name).to_native() for name in frame.columns}
-    return {"outcome": y}
+    return {"outcome": y if y is None or hasattr(y, "shape") else as_array(y)}
 
 
 def _ordered_arms(labels: UserData, ranks: UserData, settled: bool) -> pd.Categorical:

@@ -7,7 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
 
+from ._shortfalls import warn_user
 from ._typing import Array, Bools, Floats, Ints, UserData
 
 # One column of values: categories keep their levels, everything else is a plain array.
@@ -70,6 +72,9 @@ def _per_row(values: UserData, name: str, n_rows: int, *, columns: bool = False)
     if columns and np.ndim(values if hasattr(values, "shape") else column) == 2:
         column = np.asarray(column).reshape(len(column), -1)
     elif column.shape[1:] == (1,):
+        if name == "y":  # scikit-learn's convention, in its words
+            message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+            warn_user(message, DataConversionWarning)
         column = column[:, 0]
     if not 1 <= column.ndim <= 1 + columns or 0 in column.shape[1:]:
         wanted = f"({n_rows},) or ({n_rows}, n_columns)" if columns else f"({n_rows},)"

@@ -13,6 +13,7 @@ from ._growth import Filled, Grown, join, refill, with_members
 from ._parallel import Workers, slices
 from ._query import Query, blocks
 from ._sampling import Sampling
+from ._shortfalls import warn_user
 from ._tree._collect import sum_leaves
 from ._tree._kernel import Neighbours
 from ._tree._layout import RowLists, Trees
@@ -47,7 +48,7 @@ class MemberForest:
     def blocks(self, query: Query) -> list[slice]:
         # A block's weights can number its visits times the size of a leaf.
         leaf_size = len(self.members) // len(self.member_start)
-        return blocks(query, self.trees, 500_000 * 8 // max(8, leaf_size))
+        return blocks(query, self.trees, 1_000_000 * 8 // max(8, leaf_size))
 
 
 def _weights_of_block(forest: MemberForest, query: Query) -> tuple[csr_matrix, Ints]:
@@ -62,6 +63,14 @@ def _check_size(n_bytes: float, what: str) -> None:
             f"{MOST_BYTES // 2**30} GiB. Ask for fewer rows at a time, as in "
             "forest_weights_[:100] or get_forest_weights(X[:100]), or multiply without the "
             "matrix: forest_weights_ @ values."
+        )
+
+
+def _warn_empty_rows(n_usable: Array) -> None:
+    if n_empty := np.count_nonzero(n_usable == 0):
+        warn_user(
+            f"Too few trees: {n_empty:,} of {len(n_usable):,} rows have no usable (out-of-bag) "
+            "tree, so their weights are all 0. Raise n_estimators."
         )
 
 
@@ -99,6 +108,13 @@ class ForestWeights(LinearOperator):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self.toarray().astype(dtype, copy=False)
 
+    def sum(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> Floats:
+        """Add up weights without building the matrix. Axis 0 gives each row's total influence."""
+        if axis not in (None, 0, 1, -1, -2):
+            raise ValueError(f"axis must be None, 0 or 1. Got {axis!r}.")
+        totals = (self.T if axis in (0, -2) else self) @ np.ones(len(self))
+        return totals[:, None].sum(None if axis is None else 1, dtype, out)
+
     def tocsr(self) -> csr_matrix:
         """Return all the weights as a sparse matrix."""
         return self[:]
@@ -125,6 +141,7 @@ class ForestWeights(LinearOperator):
             counts = np.concatenate([result[1] for result in results])
             matrix.data *= counts.repeat(np.diff(matrix.indptr))
             total, n_usable = total + matrix if total.nnz else matrix, n_usable + counts
+        _warn_empty_rows(n_usable)
         total.data /= n_usable.repeat(np.diff(total.indptr))
         return total
 
@@ -139,6 +156,7 @@ class ForestWeights(LinearOperator):
         for batch_sums, batch_counts in self._each_batch(sum_out_of_bag, argument):
             sums += batch_sums
             counts += batch_counts
+        _warn_empty_rows(counts)
         return sums / np.maximum(counts, 1)[:, None], counts
 
     def _matmat(self, values: Floats) -> Floats:

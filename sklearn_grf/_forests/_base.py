@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -29,6 +29,7 @@ from .._weights import ForestWeights
 
 Fields = dict[str, Any]
 ROW_FIELDS = ("sample_weight", "clusters")
+OOB_ATTRIBUTES = ("oob_prediction_", "oob_score_")
 # Parameters outside the recipe that shape trees or leaves, which a warm start cannot change.
 GROWTH_SETTINGS = (
     "refine",
@@ -46,6 +47,15 @@ def requests(*names: str) -> dict[str, bool]:
 
 def _leaves_of_block(trees: Trees, query: Query) -> tuple[Ints]:
     return (query.visit(trees)[2].reshape(len(trees), -1).T,)
+
+
+class LossScoredRegressor(RegressorMixin):
+    """A regressor whose score is a negative loss, so never near the 1 of a good R²."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
 
 
 @dataclass(repr=False, eq=False)
@@ -161,12 +171,12 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
         check_parameters(self)
         draft = object.__new__(type(self))
         fitted = getattr(self, "_fitted_names", ())
-        vars(draft).update({k: v for k, v in vars(self).items() if k not in fitted})
+        draft.__dict__.update({k: v for k, v in vars(self).items() if k not in fitted})
         unfitted = set(vars(draft))
         old = self if self.warm_start and fitted else None
         draft._fit_draft(X, self._unpack(y, keywords), old)
         draft._fitted_names = sorted({*vars(draft), "_fitted_names"} - unfitted)
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     def _fit_draft(self, X: UserData, fields: Fields, old: Any) -> None:
@@ -330,9 +340,18 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
     def get_forest_weights(self, X: UserData) -> csr_matrix:
         """Return the weight of every training row at each row of X, (n_rows, n_train).
 
-        Rows sum to 1. Estimates use these weights times the sample weights.
+        Rows sum to 1. Estimates use these weights times the sample weights and, with
+        `effect_features`, divided by each row's variance of the treatment given its features.
         """
         return self.forest_weights_.at(self._query(X))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in OOB_ATTRIBUTES and self.__sklearn_is_fitted__():
+            try:
+                self._oob_data()
+            except ValueError as reason:
+                raise AttributeError(f"There is no {name}. {reason}") from None
+        return object.__getattribute__(self, name)  # raises what the ordinary look-up did
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_encoding" in vars(self)
@@ -349,4 +368,4 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
         )
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        vars(self).update(_persistence.load(saved))
+        self.__dict__.update(_persistence.load(saved))

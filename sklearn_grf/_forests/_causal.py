@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
-
-from ._base import requests
+from ._base import LossScoredRegressor, requests
 from ._effect import EffectForest
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class CausalForestRegressor(RegressorMixin, EffectForest):
+class CausalForestRegressor(LossScoredRegressor, EffectForest):
     """A forest for the effect of a binary or continuous treatment, given the features.
 
     The treatment must be as good as random once the features are known. `predict` gives the
@@ -61,8 +58,3 @@ class CausalForestRegressor(RegressorMixin, EffectForest):
     __metadata_request__predict = {"return_std": True}  # noqa: RUF012
 
     score = EffectForest.score  # not the mixin's R², which means nothing for an effect
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True  # the score is a negative loss, so never near 1
-        return tags

@@ -15,6 +15,7 @@ from .._features import FeatureEncoding
 from .._fitting import fit_model
 from .._growth import Recipe
 from .._oob_regression import forest_regression, grown_leaf_size
+from .._parameters import check_parameters
 from .._query import Query
 from .._sampling import Sampling, derive_seed
 from .._scoring import effect_loss, score_effects
@@ -65,7 +66,9 @@ class EffectForest(MomentForest):
         clusters : array-like of shape (n_rows,), default=None
             Labels of groups of dependent rows, which are sampled together.
         outcome_hat, treatment_hat : float or array-like of shape (n_rows,), default=None
-            Known or cross-fitted E[y | X] and E[treatment | X], in place of a model.
+            Known or cross-fitted E[y | X] and E[treatment | X], in place of a model. For two
+            arms, give the probability of treatment. For two doses such as 0 and 10, values that
+            cannot be that probability are read as the expected dose.
         """
         return self._fit(
             X,
@@ -102,28 +105,37 @@ class EffectForest(MomentForest):
                 )
         return fields
 
-    def _observe(self, centre: Centring, fields: Fields, *, own_models: bool = True) -> Observed:
+    def _observe(
+        self,
+        centre: Centring,
+        fields: Fields,
+        *,
+        own_models: bool = True,
+        earlier: Observed | None = None,
+    ) -> Observed:
+        """Read and centre the variables. A warm start keeps the `earlier` expectations."""
         observed = self._read(centre.training, fields, centre.seed)
-        centred = {}
+        centred: dict[str, Any] = {}
         for variable in observed.variables:
             model = getattr(self, f"{variable.name}_estimator") if own_models else None
             known = fields[f"{variable.name}_hat"]
-            centred[variable.name] = centre(variable, known, model, observed.randomised.arm)
+            kept = getattr(earlier, variable.name, None)
+            if known is None and kept and kept.values.shape == variable.values.shape:
+                centred[variable.name] = replace(variable, hat=kept.hat)
+            else:
+                centred[variable.name] = centre(variable, known, model, observed.randomised.arm)
         return replace(observed, **centred)
 
     def _fit_rows(self, training: Training, X: UserData, fields: Fields, old: Any) -> None:
         data = training.data
-        if old is not None and len(old._training_data()) == len(data):
-            fields = fields | {k: v for k, v in _hats(old._observed).items() if fields[k] is None}
+        earlier = old._observed if old is not None and old._data is not None else None
         if getattr(self, "effect_features", None) is not None:
-            self._split_columns = np.unique(
-                self._encoding.columns(self.effect_features, "effect_features")
-            )
+            self._split_columns = self._chosen_columns("effect_features")
         centre = Centring(training, X, self._encoding, self._seed, self.refine, self.cv)
-        self._observed = self._observe(centre, fields)
+        self._observed = self._observe(centre, fields, earlier=earlier)
         for variable in self._observed.variables[1:]:
             check_variation(variable, data)
-        vars(self).update({f"{name}_": hat for name, hat in _hats(self._observed).items()})
+        self.__dict__.update({f"{name}_": hat for name, hat in _hats(self._observed).items()})
         self._kernel_weights = None
         if self._split_columns is not None:
             self._kernel_weights = self._equalising_weights(training)
@@ -147,8 +159,8 @@ class EffectForest(MomentForest):
     def _residual_covariance(self, training: Training) -> Floats:
         """Return the (n, K, K) covariance of the randomised variable given the features."""
         variable = self._observed.randomised
-        if variable.levels is not None:
-            return (variable.hat * (1 - variable.hat))[:, :, None]
+        if (propensity := variable.propensity) is not None:
+            return propensity.prod(axis=1)[:, None, None]  # several arms never come here
         products = np.einsum("nj,nk->njk", variable.residual, variable.residual)
         seed = derive_seed(self._seed, "variance")
         flat = forest_regression(training, products.reshape(len(products), -1), seed, coarseness=4)
@@ -198,6 +210,7 @@ class EffectForest(MomentForest):
         return observed.residuals(data)
 
     def _nuisances(self, X: UserData, y: UserData, **keywords: Any) -> dict[str, Floats]:
+        check_parameters(self)
         return _hats(self._observe_rows(X, y, keywords, shared=False)[0])
 
     def _evidence(self) -> Evidence:
@@ -260,12 +273,12 @@ class EffectForest(MomentForest):
         """
         data = self._oob_data()
         outcome, treatment = self._observed.outcome, self._observed.treatment
-        if treatment.levels is None:
+        if (propensity := treatment.propensity) is None:
             raise ValueError("predict_outcomes needs arms, but the treatment is continuous.")
         shape = (-1, *self._model.scale.shape)
         effects = self.oob_prediction_.reshape(shape) * treatment.unit
         if X is None:
-            control = outcome.hat - np.einsum("nk,nkd->nd", treatment.hat, effects)
+            control = outcome.hat - np.einsum("nk,nkd->nd", propensity[:, 1:], effects)
         else:
             if "control" not in self._cache:
                 untreated = outcome.values - np.einsum("nk,nkd->nd", treatment.values, effects)

@@ -12,7 +12,7 @@ from .._query import Query
 from .._shortfalls import standard_errors, warn_unserved
 from .._task import Labeling
 from .._typing import Floats
-from ._base import BaseGRF
+from ._base import OOB_ATTRIBUTES, BaseGRF
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -51,8 +51,9 @@ class MemberForestBase(BaseGRF):
     def __getattr__(self, name: str) -> Any:
         # Not properties: dir() and the notebook display would compute them, and they cost about
         # as much as the fit.
-        if name not in ("oob_prediction_", "oob_score_") or not self.__sklearn_is_fitted__():
-            return object.__getattribute__(self, name)  # raises what the ordinary look-up did
+        is_oob = name in OOB_ATTRIBUTES and self.__sklearn_is_fitted__()
+        if not (is_oob and self._trees.leave_rows_out):
+            return super().__getattr__(name)
         if name not in self._cache:
             self._cache[name] = self._oob_score() if name == "oob_score_" else self.predict_oob()
         return self._cache[name]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._data import Data, Training
 from .._equation import Equation
@@ -46,10 +47,16 @@ class MomentForest(BaseGRF):
             noise = np.broadcast_to(typical_noise(training, self._model), oob.estimates.shape)
             self.oob_score_ = self._oob_score(oob.estimates, noise)
 
+    def _chosen_columns(self, parameter: str) -> Ints:
+        columns = np.unique(self._encoding.columns(getattr(self, parameter), parameter))
+        if not len(columns):
+            raise ValueError(f"{parameter} is empty. Name at least one column, or pass None.")
+        return columns
+
     def _read_slope_columns(self, data: Data) -> Ints | None:
         if self.local_linear_features is None:
             return None
-        columns = self._encoding.columns(self.local_linear_features, "local_linear_features")
+        columns = self._chosen_columns("local_linear_features")
         if self._split_columns is not None:
             if not np.isin(columns, self._split_columns).all():
                 raise ValueError("local_linear_features must be among effect_features.")
@@ -76,9 +83,9 @@ class MomentForest(BaseGRF):
 
         Its leaves keep averages over their rows, and its thresholds are observed feature values.
         """
-        self._training_data()
+        check_is_fitted(self)
         small = object.__new__(type(self))
         per_row = ("oob_prediction_", "_observed", "_kernel_weights")
         kept = {k: v for k, v in vars(self).items() if k not in per_row and "_hat_" not in k}
-        vars(small).update(kept, _data=None, cluster_labels_=None, _cache={})
+        small.__dict__.update(kept, _data=None, cluster_labels_=None, _cache={})
         return small

@@ -8,13 +8,12 @@ from scipy.linalg import helmert
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from .._data import Training
 from .._equation import Equation
 from .._query import Query
 from .._typing import Array, Floats, UserData
-from .._validation import encode_clusters
+from .._validation import as_weights, encode_labels
 from ._base import Fields, requests
 from ._moment import MomentForest
 
@@ -50,11 +49,9 @@ class ProbabilityForest(ClassifierMixin, MomentForest):
         return self._fit(X, y, sample_weight=sample_weight, clusters=clusters)
 
     def _fit_rows(self, training: Training, X: UserData, fields: Fields, old: Any) -> None:
-        labels = column_or_1d(fields["outcome"], warn=True)
         weights = training.data.row_weights()
-        encode_clusters(labels, len(weights), name="y")  # names missing labels and a wrong length
-        check_classification_targets(labels)
-        self.classes_, self._observed = np.unique(labels, return_inverse=True)
+        self._observed, self.classes_ = encode_labels(fields["outcome"], "y", len(weights))
+        check_classification_targets(self.classes_[self._observed])
         if not 2 <= len(self.classes_) <= MOST_CLASSES:
             raise ValueError(
                 f"y has {len(self.classes_)} class(es); the forest takes 2 to {MOST_CLASSES}."
@@ -99,5 +96,7 @@ class ProbabilityForest(ClassifierMixin, MomentForest):
     ) -> float:
         """Return the accuracy."""
         fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
-        weights = fields["sample_weight"]
-        return float(accuracy_score(fields["outcome"], self.predict(X), sample_weight=weights))
+        predicted = self.predict(X)
+        codes, labels = encode_labels(fields["outcome"], "y", len(predicted))
+        weights = as_weights(fields["sample_weight"], len(predicted))
+        return float(accuracy_score(labels[codes], predicted, sample_weight=weights))

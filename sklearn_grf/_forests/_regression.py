@@ -11,7 +11,7 @@ from .._data import Training, location_and_scale
 from .._equation import Equation
 from .._evidence import Evidence, Residuals
 from .._typing import Floats, UserData
-from .._validation import as_numbers
+from .._validation import as_numbers, as_weights
 from ._base import Fields, requests
 from ._moment import MomentForest
 
@@ -87,5 +87,7 @@ class RegressionForest(MultiOutputMixin, RegressorMixin, MomentForest):
     ) -> float:
         """Return R², averaged over outcomes."""
         fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
-        weights = fields["sample_weight"]
-        return float(r2_score(fields["outcome"], self.predict(X), sample_weight=weights))
+        predicted = self.predict(X)
+        outcome = as_numbers(fields["outcome"], "y", len(predicted), columns=True)
+        weights = as_weights(fields["sample_weight"], len(predicted))
+        return float(r2_score(outcome, predicted, sample_weight=weights))
