@@ -1,11 +1,13 @@
 """Run jobs in order, on threads or on the joblib backend that the user has chosen."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice, starmap
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -34,15 +36,26 @@ class Workers:
         return iter(tqdm(results, label, len(jobs), unit="batch")) if self.verbose else results
 
     def _run(self, function: Work[Result], shared: Any, jobs: Sequence[Any]) -> Iterator[Result]:
-        if len(jobs) <= 1:  # starting a pool costs more than predicting a few rows
-            return (function(shared, job) for job in jobs)
-        backend, default_n_jobs = get_active_backend(prefer="threads")
-        if not getattr(backend, "uses_threads", False):
-            return _in_processes(function, shared, jobs, backend, self.n_jobs)
-        n_threads = backend.effective_n_jobs(self.n_jobs or default_n_jobs or 1)
-        if n_threads == 1:
-            return (function(shared, job) for job in jobs)
-        return _on_threads(function, shared, jobs, n_threads)
+        if len(jobs) > 1:  # starting a pool costs more than predicting a few rows
+            backend, default_n_jobs = get_active_backend(prefer="threads")
+            n_workers = backend.effective_n_jobs(self.n_jobs or default_n_jobs or 1)
+            if hasattr(backend, "client"):
+                return _on_dask(function, shared, jobs, backend)
+            if n_workers > 1 and getattr(backend, "uses_threads", False):
+                return _on_threads(function, shared, jobs, n_workers)
+            if n_workers > 1:
+                return_as = "generator" if backend.supports_return_generator else "list"
+                calls = (delayed(function)(shared, job) for job in jobs)
+                return iter(Parallel(n_workers, return_as=return_as)(calls))
+        return (function(shared, job) for job in jobs)
+
+
+def _results_in_order(futures: Iterator[Any], n_threads: int) -> Iterator[Any]:
+    """Yield the results of futures that are submitted as they are drawn."""
+    pending = deque(islice(futures, JOBS_PER_THREAD * n_threads))
+    while pending:
+        pending.extend(islice(futures, 1))
+        yield pending.popleft().result()
 
 
 def _on_threads(
@@ -50,32 +63,47 @@ def _on_threads(
 ) -> Iterator[Result]:
     # joblib's own pool polls for results every 10 ms and runs ahead of the consumer without limit.
     pool = ThreadPoolExecutor(n_threads)
-    pending: deque[Future[Result]] = deque()
     try:
-        for job in jobs:
-            pending.append(pool.submit(function, shared, job))
-            if len(pending) > JOBS_PER_THREAD * n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from _results_in_order((pool.submit(function, shared, j) for j in jobs), n_threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # an interrupt waits for no job
+
+
+def _identity(value: Result) -> Result:
+    return value
 
 
 def _do_job(function: Work[Result], job: Any, shared: Any) -> Result:
     return function(shared, job)
 
 
-def _in_processes(
-    function: Work[Result], shared: Any, jobs: Sequence[Any], backend: Any, n_jobs: int | None
+def _on_dask(
+    function: Work[Result], shared: Any, jobs: Sequence[Any], backend: Any
 ) -> Iterator[Result]:
-    if hasattr(backend, "client"):
-        # Dask: joblib would send `shared` with every job, since it cannot tell a record's size.
-        [shared] = backend.client.scatter([shared], broadcast=True, hash=False)
-    return_as = "generator" if backend.supports_return_generator else "list"
-    # As an argument, a large job would be left on one dask worker, and be lost if that one died.
-    calls = (delayed(partial(_do_job, function, job))(shared) for job in jobs)
-    yield from Parallel(n_jobs, return_as=return_as)(calls)
+    """Use the client of joblib's dask backend, and make `shared` the result of a task.
+
+    Each worker fetches that once, and the scheduler can make it again when workers die. joblib
+    would send a record with every job, and scatter arrays, which are lost with their worker.
+    Arguments are bound by `partial`, so that dask does not take them apart.
+    """
+    client = backend.client
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        remote = client.submit(partial(_identity, shared), pure=False)
+    threads = [worker for worker, count in client.nthreads().items() for _ in range(count)]
+
+    def submit(index: int, job: Any) -> Any:
+        # Left alone, the scheduler would keep the jobs on the worker that has the data.
+        hint = (
+            {"workers": threads[index % len(threads)], "allow_other_workers": True}
+            if threads
+            else {}
+        )
+        options = {"pure": False} | hint | backend.submit_kwargs
+        return client.submit(partial(_do_job, function, job), remote, **options)
+
+    with backend.retrieval_context():  # a fit that waits inside a worker frees its thread
+        yield from _results_in_order(starmap(submit, enumerate(jobs)), max(1, len(threads)))
 
 
 def slices(size: int, step: int) -> list[slice]:
