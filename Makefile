@@ -12,7 +12,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 .PHONY: example test test-oldest lint doc sanitize
 
 example: .venv/with-examples
-	MPLBACKEND=agg $(BIN)/python -W "ignore:FigureCanvasAgg" examples/plot_quick_start.py
+	$(BIN)/python examples/plot_quick_start.py
 
 test: .venv/with-dev
 	$(PYTEST) $(TESTS)

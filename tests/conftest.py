@@ -1,0 +1,3 @@
+import os
+
+os.environ["MPLBACKEND"] = "agg"  # no test opens a window
