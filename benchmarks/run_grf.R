@@ -26,7 +26,10 @@ read_settings <- function(folder) {
 fit_forest <- function(job) {
   rows <- job$keywords
   # Only the inputs that the job has are passed: not every forest takes weights.
-  optional <- list(clusters = rows[["clusters"]], sample.weights = rows[["sample_weight"]])
+  optional <- list(
+    clusters = rows[["clusters"]], sample.weights = rows[["sample_weight"]],
+    Y.hat = rows[["outcome_hat"]], W.hat = rows[["treatment_hat"]]
+  )
   grow <- function(forest, ...) {
     common <- list(num.trees = job$trees, num.threads = job$threads, seed = 1)
     do.call(forest, c(list(job[["X"]], ...), common, Filter(Negate(is.null), optional)))
@@ -39,15 +42,15 @@ fit_forest <- function(job) {
     ), job$y),
     multi_output = grow(multi_regression_forest, job$y),
     probability = grow(probability_forest, factor(job$y)),
-    causal = grow(causal_forest, job$y, rows$treatment),
-    instrumental = grow(instrumental_forest, job$y, rows$treatment, rows$instrument),
-    multi_arm = grow(multi_arm_causal_forest, job$y, factor(rows$treatment)),
-    linear_model = grow(lm_forest, job$y, rows$treatment),
+    causal = grow(causal_forest, job$y, rows[["treatment"]]),
+    instrumental = grow(instrumental_forest, job$y, rows[["treatment"]], rows$instrument),
+    multi_arm = grow(multi_arm_causal_forest, job$y, factor(rows[["treatment"]])),
+    linear_model = grow(lm_forest, job$y, rows[["treatment"]]),
     quantile = grow(quantile_forest, job$y),
     survival = grow(survival_forest, job$y, rows$event,
       compute.oob.predictions = FALSE, fast.logrank = job$library == "grf_fast_logrank"
     ),
-    causal_survival = grow(causal_survival_forest, job$y, rows$treatment, rows$event,
+    causal_survival = grow(causal_survival_forest, job$y, rows[["treatment"]], rows$event,
       horizon = job$horizon
     )
   )
