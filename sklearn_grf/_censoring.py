@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from . import _task
+from ._centring import Variable
 from ._data import Training
 from ._growth import Recipe
 from ._member_model import MemberModel
@@ -24,7 +25,7 @@ MOST_GRID_POINTS = 256
 LEAST_UNCENSORED = 0.01  # bounds the inverse weights
 RARELY_UNCENSORED = 0.05
 # A horizon needs this many rows followed to it, unless at most this share outlives the follow-up.
-LEAST_FOLLOWED, MOST_LOST = 10, 0.05
+LEAST_FOLLOWED, MOST_LOST = 10, 0.02
 
 
 class _Lifetimes(NamedTuple):
@@ -81,7 +82,8 @@ class _GridForest(NamedTuple):
         """Return (rows, steps) Kaplan-Meier curves."""
         sums = sum_leaves(*query.visit(self.trees), self.counts, len(query.X))[0]
         events, at_risk = np.hsplit(sums, 2)
-        return np.cumprod(1 - events / np.maximum(at_risk, np.finfo(float).tiny), axis=1)
+        hazard: Floats = events / np.maximum(at_risk, np.finfo(float).tiny)
+        return np.cumprod(1.0 - hazard, axis=1, dtype=np.float64)
 
 
 class _Censoring(NamedTuple):
@@ -144,27 +146,41 @@ def _share_lost(time: Floats, event: Bools, end: float) -> float:
     return float(np.prod(1 - deaths / at_risk) - np.mean(time > end))
 
 
-def _identified_horizon(time: Floats, event: Bools, horizon: float, integrate: bool) -> float:
-    """Refuse a horizon that many outlive unseen. Past the last time nothing is extrapolated."""
-    n_reached = int(_Lifetimes.cut(time, event, horizon, integrate).reached.sum())
+def _check_follow_up(time: Floats, event: Bools, reached: Bools, horizon: float, who: str) -> None:
+    """Refuse a horizon that few are followed to, unless nearly all lifetimes end in plain sight."""
     n_needed = math.ceil(min(LEAST_FOLLOWED, len(time) / 10))
-    if n_reached >= n_needed:
-        return horizon
-    ordered = np.sort(time)
-    lost = _share_lost(time, event, ordered[-n_needed])
+    if reached.sum() >= n_needed:
+        return
+    lost = _share_lost(time, event, np.sort(time)[-n_needed])
     if lost > MOST_LOST:
         raise ValueError(
-            f"Only {n_reached} of {len(time):,} rows are followed to horizon={horizon:g}, and an "
-            f"estimated {lost:.0%} outlive the follow-up, so censoring leaves too little to "
-            "estimate effects there. Choose an earlier horizon: a tenth of the rows reach "
+            f"Only {reached.sum()} of {len(time):,} rows{who} are followed to horizon={horizon:g}, "
+            f"and an estimated {lost:.0%} outlive the follow-up, so censoring leaves too little to "
+            "estimate effects there. Choose an earlier horizon: a tenth of these rows reach "
             f"{np.quantile(time, 0.9):g}."
         )
-    return min(horizon, float(ordered[-1]))
+
+
+def _check_horizon(
+    time: Floats, event: Bools, treatment: Variable, active: Ints, horizon: float, integrate: bool
+) -> None:
+    reached = _Lifetimes.cut(time, event, horizon, integrate).reached
+    if not (event & ~reached)[active].any():
+        raise ValueError(
+            f"None of the {len(active):,} rows has an event before horizon={horizon:g}. Check that "
+            "event is true where the event was seen, and that horizon is in the units of y."
+        )
+    groups = {"": active}
+    if treatment.levels is not None:
+        for arm, label in enumerate(treatment.levels):
+            groups[f" with treatment {label!r}"] = active[treatment.values[active, 0] == arm]
+    for who, rows in groups.items():
+        _check_follow_up(time[rows], event[rows], reached[rows], horizon, who)
 
 
 def uncensored_outcome(
     training: Training,
-    treatment: Floats,
+    treatment: Variable,
     time: Floats,
     event: Bools,
     horizon: float,
@@ -177,12 +193,13 @@ def uncensored_outcome(
     either the survival or the censoring curves are. Both are out-of-bag, on a bounded grid.
     """
     data, active = training.data, training.data.active
-    horizon = _identified_horizon(time[active], event[active], horizon, integrate)
+    _check_horizon(time, event, treatment, active, horizon, integrate)
+    horizon = min(horizon, time[active].max())  # later, the curves would only be extrapolated
     lifetimes = _Lifetimes.cut(time, event, horizon, integrate)
     if lifetimes.complete[active].all():
         return lifetimes.outcome, lifetimes.complete
     n_levels = np.append(data.n_levels, np.int32(0))
-    with_treatment = replace(data, X=np.c_[data.X, treatment], n_levels=n_levels)
+    with_treatment = replace(data, X=np.c_[data.X, treatment.values], n_levels=n_levels)
     training = Training(with_treatment, training.workers)
     grid = _grid(time[active][~lifetimes.reached[active]], horizon)
     corrected, chances = _correct(training, lifetimes, grid, integrate, seed)

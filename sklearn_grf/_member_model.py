@@ -19,6 +19,10 @@ from ._weights import MemberForest
 class LocalSample:
     """The weighted training rows around each row of a block, in CSR form and by outcome."""
 
+    data: Floats
+    indices: Ints
+    indptr: Ints
+
     def __init__(self, model: "MemberModel", query: Query | None) -> None:
         """Without a query there is one row, which weighs the whole sample."""
         self.model, n_labels = model, len(model.outcome)

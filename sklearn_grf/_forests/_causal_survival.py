@@ -24,9 +24,9 @@ class CausalSurvivalForest(CausalForestRegressor):
     Parameters
     ----------
     horizon : float
-        The time up to which survival counts. Required. Ten rows must be followed to it, unless
-        under 5% are estimated to outlive the follow-up. Lifetimes are never extrapolated: a
-        horizon after the last observed time gives the effect at that time.
+        The time up to which survival counts. Required. Ten rows of each arm must be followed to
+        it, unless under 2% are estimated to outlive the follow-up. Lifetimes are never
+        extrapolated: a horizon after the last observed time gives the effect at that time.
     estimand : {"rmst", "survival_probability"}, default="rmst"
         The effect on min(T, horizon), or on the probability that T > horizon.
     """
@@ -65,7 +65,7 @@ class CausalSurvivalForest(CausalForestRegressor):
         time, event = read_lifetimes(fields, n_rows)
         treatment = self._read_treatment(fields, n_rows)
         outcome, complete = uncensored_outcome(
-            training, treatment.values, time, event, self.horizon, self.estimand == "rmst", seed
+            training, treatment, time, event, self.horizon, self.estimand == "rmst", seed
         )
         return Observed(
             Variable("outcome", outcome[:, None]), treatment, events=complete.astype(float)

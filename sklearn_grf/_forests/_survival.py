@@ -102,7 +102,7 @@ class SurvivalForest(MemberForestBase):
         self._fit_members(training, _task.by_log_rank(time, events), time, events, old)
 
     def _read_curves(self, query: Query, times: UserData, integrate: bool, return_std: bool) -> Any:
-        wanted = as_times(np.atleast_1d(times), np.size(times), name="times")
+        wanted = as_times(np.atleast_1d(times), np.size(times), "horizon" if integrate else "times")
         if 8 * len(query.X) * len(wanted) > MOST_BYTES:
             raise ValueError(
                 f"Curves for {len(query.X):,} rows at {len(wanted):,} times would take "

@@ -110,6 +110,21 @@ def test_weights_undo_a_sampling_that_favours_the_censored():
     assert_allclose(means, np.minimum(potential, 3).mean(axis=1), atol=0.04)
 
 
+def test_a_horizon_that_one_arm_is_not_followed_to_is_refused():
+    X, time, event, w, _ = study(1000)
+    stopped = (w == 1) & (time > 1)
+    with pytest.raises(ValueError, match=r"Only 0 of \d+ rows with treatment 1 are followed"):
+        CausalSurvivalForest(horizon=3).fit(
+            X, np.where(stopped, 1, time), treatment=w, event=event & ~stopped
+        )
+
+
+def test_a_horizon_before_every_event_is_refused():
+    X, time, event, w, _ = study(100)
+    with pytest.raises(ValueError, match="None of the 100 rows has an event before horizon=5"):
+        CausalSurvivalForest(horizon=5).fit(X, 365 * (1 + time), treatment=w, event=event)
+
+
 def test_the_horizon_is_required():
     X, time, event, w, _ = study(100)
     with pytest.raises(ValueError, match="'horizon' parameter"):
