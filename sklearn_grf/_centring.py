@@ -14,7 +14,7 @@ from ._refine._nuisances import Regressions
 from ._sampling import derive_seed
 from ._shortfalls import OverlapWarning, warn_user
 from ._typing import Floats, Ints, UserData
-from ._validation import as_nuisance, encode_treatment
+from ._validation import are_two_doses, as_nuisance, encode_treatment
 
 OVERLAP_REMEDY = (
     "Drop the features that decide it or the rows without overlap, or pass known propensities; "
@@ -28,7 +28,7 @@ class Variable:
     values: Floats  # (n, K); with levels, an indicator of each but the first
     levels: list[Any] | None = None
     hat: Floats | None = None
-    # Two increasing numbers are doses, origin + unit * indicator, and effects are per unit.
+    # Two plain numbers are doses, origin + unit * indicator, and effects are per unit.
     origin: float = 0.0
     unit: float = 1.0
 
@@ -36,7 +36,7 @@ class Variable:
     def read(cls, values: UserData, name: str, n_rows: int, control: Any) -> "Variable":
         numbers, levels = encode_treatment(values, name, n_rows, control)
         variable = cls(name, numbers[:, None], levels)
-        if levels and all(isinstance(v, int | float) for v in levels) and levels[1] > levels[0]:
+        if levels and are_two_doses(values, levels, control):
             return replace(variable, origin=float(levels[0]), unit=float(levels[1] - levels[0]))
         return variable
 

@@ -1,6 +1,5 @@
 """Pack per-row arguments into one target, which any scikit-learn splitter can slice."""
 
-from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +9,7 @@ import pandas as pd
 from ._typing import Array, UserData
 from ._validation import (
     PackedArms,
+    are_two_doses,
     as_array,
     as_events,
     as_nuisance,
@@ -114,7 +114,7 @@ def _pack_arms(values: UserData, name: str, n_rows: int, control: Any) -> dict[s
         return {name: as_numbers(values, name, n_rows, columns=True)}
     codes, levels = encode_arms(values, name, n_rows, control)
     labels = {name: _pack_labels(values, name, n_rows)}
-    if len(levels) == 2 and all(isinstance(v, Real) for v in levels) and levels[0] < levels[1]:
+    if are_two_doses(values, levels, control):
         return labels
     return labels | {RANKS[name]: codes}
 

@@ -181,6 +181,12 @@ def is_dose(values: UserData, name: str, n_rows: int, control: Any) -> bool:
     return bool(((numbers != numbers.min()) & (numbers != numbers.max())).any())
 
 
+def are_two_doses(values: UserData, levels: list[Any], control: Any) -> bool:
+    """Tell plain numbers, whose effect is per unit, from labels, whose effect is a difference."""
+    is_plain = control is None and not isinstance(as_column(values), pd.Categorical)
+    return is_plain and len(levels) == 2
+
+
 def encode_treatment(
     values: UserData, name: str, n_rows: int, control: Any
 ) -> tuple[Floats, list[Any] | None]:

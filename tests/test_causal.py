@@ -17,7 +17,13 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from sklearn_grf import CausalForestRegressor, MultiArmCausalForest, RegressionForest, cross_fit
+from sklearn_grf import (
+    CausalForestRegressor,
+    MultiArmCausalForest,
+    RegressionForest,
+    cross_fit,
+    make_target,
+)
 from sklearn_grf.inference import (
     average_treatment_effect,
     calibration_test,
@@ -94,6 +100,31 @@ def test_known_propensity_of_two_doses(doses, known):
     case = make_case(CausalForestRegressor)
     dose = np.array(doses)[np.arange(300) % 25 // 13]  # 48% get the larger one
     assert_allclose(case.with_data(treatment=dose, treatment_hat=known).fit().treatment_hat_, 0.5)
+
+
+def test_numbers_are_doses_unless_they_are_marked_as_labels():
+    case = make_case(CausalForestRegressor).with_parameters(refine=False)
+    effects, dose = case.fit().oob_prediction_, 10 * case.keywords["treatment"]
+    for treatment, control, factor in [
+        (dose, None, 0.1),
+        (dose, 0, 1),
+        (dose, 10, -1),
+        (pd.Categorical(dose), None, 1),
+    ]:
+        target = make_target(case.y, treatment=treatment, control=control)
+        by_keyword = case.with_data(treatment=treatment).fit(control=control)
+        for forest in (by_keyword, case.make().fit(case.X, target)):
+            assert_allclose(forest.oob_prediction_, factor * effects, atol=0.03)
+
+
+def test_two_different_controls_are_refused():
+    case = make_case(CausalForestRegressor).with_parameters(refine=False)
+    with pytest.raises(ValueError, match="same control"):
+        case.make(control=1).fit(case.X, case.with_data(treatment_hat=0.4).target())
+    with pytest.raises(ValueError, match="same control"):
+        case.fit().score(case.X, make_target(case.y, control=1, **case.keywords))
+    forest = case.make(control=0).fit(case.X, case.with_data(treatment_hat=0.4).target())
+    assert_allclose(forest.treatment_hat_, 0.4)
 
 
 @pytest.mark.parametrize("routing", [False, True])

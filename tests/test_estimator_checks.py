@@ -160,14 +160,15 @@ def test_pipeline_with_sparse_one_hot_columns(forest_class):
 def test_routing_needs_no_requests(forest_class):
     rows = np.arange(300)
     case = make_case(forest_class).with_data(sample_weight=1 + rows % 3, clusters=rows)
-    pipeline = make_pipeline(FunctionTransformer(), case.make(refine=False))
-    folds = [(rows[:200], rows[200:])]
-    packed = cross_validate(pipeline, case.X, case.target(), cv=folds, error_score="raise")
+    forest, folds = case.make(refine=False), [(rows[:200], rows[200:])]
+    packed = cross_validate(forest, case.X, case.target(), cv=folds, error_score="raise")
     with config_context(enable_metadata_routing=True):
         routed = cross_validate(
-            pipeline, case.X, case.y, cv=folds, params=case.keywords, error_score="raise"
+            forest, case.X, case.y, cv=folds, params=case.keywords, error_score="raise"
         )
-        pipeline.fit(case.X, case.y, **case.keywords)
+        pipeline = make_pipeline(FunctionTransformer(), forest).fit(case.X, case.y, **case.keywords)
         with_std = estimate(pipeline, case.X, return_std=True)
+        score = pipeline.score(case.X, case.y, **case.keywords)
     assert_allclose(routed["test_score"], packed["test_score"])
     assert_array_equal(with_std, estimate(case.fit(refine=False), case.X, return_std=True))
+    assert score == pytest.approx(forest.score(case.X, case.target()))

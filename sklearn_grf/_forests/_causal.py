@@ -12,8 +12,9 @@ class CausalForestRegressor(LossScoredRegressor, EffectForest):
     """A forest for the effect of a binary or continuous treatment, given the features.
 
     The treatment must be as good as random once the features are known. `predict` gives the
-    effect: treated minus control, or per unit of a numeric treatment. The forest takes the
-    parameters and has the attributes of :class:`BaseGRF`, and these.
+    effect: treated minus control for labels, categories or a named `control`, and otherwise per
+    unit of the treatment, so that a coding of -1 and 1 halves it. The forest takes the parameters
+    and has the attributes of :class:`BaseGRF`, and these.
 
     Parameters
     ----------

@@ -22,7 +22,7 @@ from .._scoring import effect_loss, score_effects
 from .._shortfalls import OverlapWarning, warn_user
 from .._task import Splitting
 from .._typing import Floats, Ints, UserData
-from .._validation import as_numbers
+from .._validation import PackedArms, as_column, as_numbers
 from ._base import Fields
 from ._moment import MomentForest
 
@@ -103,6 +103,14 @@ class EffectForest(MomentForest):
                     f"{type(self).__name__} needs {name}: pass {name}=..., or pack it into the "
                     f"target with make_target(y, {name}=...)."
                 )
+        hat_is_packed = (
+            keywords.get("treatment_hat") is None and fields["treatment_hat"] is not None
+        )
+        if hat_is_packed and getattr(self, "control", None) is not None:
+            # Numbers are packed without ranks, and their propensities take the lowest as control.
+            column = as_column(fields["treatment"])
+            if column.dtype.kind in "biuf" and column.ndim == 1:
+                fields["treatment"] = PackedArms(column, ordered=True)
         return fields
 
     def _observe(
@@ -207,6 +215,13 @@ class EffectForest(MomentForest):
 
     def _residualize(self, X: UserData, y: UserData, **keywords: Any) -> Residuals:
         observed, data = self._observe_rows(X, y, keywords, shared=True)
+        levels = observed.treatment.levels or []
+        fitted = self._observed.treatment.levels if "_observed" in vars(self) else None
+        if fitted and fitted != levels and set(fitted) == set(levels):
+            raise ValueError(
+                f"The forest was fitted with the arms {fitted}, control first, but the rows being "
+                f"scored have them as {levels}. Use the same control and order in both."
+            )
         return observed.residuals(data)
 
     def _nuisances(self, X: UserData, y: UserData, **keywords: Any) -> dict[str, Floats]:
