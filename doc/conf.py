@@ -56,6 +56,7 @@ html_math_renderer = "mathml"
 def write_mathml(translator: HTML5Translator, node: nodes.Element) -> None:
     """Browsers draw MathML themselves, whereas Sphinx's default has them download MathJax."""
     tex = re.sub(r"\\big\b", "", node.astext())  # a size that docutils does not know
+    tex = re.sub(r"(\\(?:bar|hat|tilde) \w)_", r"{\1{}}_", tex)  # or it puts a subscript underneath
     translator.body.append(tex2mathml(tex, as_block=isinstance(node, nodes.math_block)))
     raise nodes.SkipNode
 
