@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from typing import SupportsInt
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_unserved(count: int | np.number | np.bool_, n_rows: int) -> None:
+def warn_unserved(count: SupportsInt, n_rows: int) -> None:
     if count:
         warn_user(
             f"Too few trees: {count:,} of {n_rows:,} rows have no usable (out-of-bag) tree, and "
@@ -28,7 +29,7 @@ def warn_unserved(count: int | np.number | np.bool_, n_rows: int) -> None:
         )
 
 
-def warn_no_overlap(count: int | np.number | np.bool_, n_rows: int) -> None:
+def warn_no_overlap(count: SupportsInt, n_rows: int) -> None:
     if count:
         warn_user(
             f"Poor overlap: near {count:,} of {n_rows:,} rows the treatment or instrument hardly "

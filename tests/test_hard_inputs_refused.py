@@ -128,6 +128,22 @@ def test_an_arm_of_one_percent(forest_class, refine):
         strictly(average_treatment_effect, forest)
 
 
+@both_modes
+@pytest.mark.filterwarnings("ignore:.*too few usable trees")
+def test_an_instrument_that_is_never_on_in_one_region(refine):
+    case = make_case(grf.InstrumentalForest, 1000).with_parameters(refine=refine)
+    closed = case.X[:, 1] < 0.4
+    instrument = case.keywords["instrument"] * ~closed
+    case = case.with_data(X=np.c_[case.X[:, 0], closed], instrument=instrument)
+    with pytest.warns(OverlapWarning, match="of 1,000 rows"):
+        forest = case.fit()
+    with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+        assert_finite(forest)
+    with pytest.raises(NoOverlapError, match=r"of 1000 rows.*compliers"):
+        average_treatment_effect(forest, target_sample="all")
+    assert average_treatment_effect(forest).estimate == pytest.approx(2, abs=0.3)
+
+
 @pytest.mark.parametrize("forest_class", CAUSAL_FORESTS)
 def test_an_average_over_one_cluster(forest_class):
     clusters = np.arange(300) // 10
