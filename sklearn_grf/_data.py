@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ._parallel import Workers
 from ._typing import Array, Floats, Ints
@@ -100,7 +99,7 @@ class SortedFeatures:
         )
 
 
-def sort_features(data: Data, n_jobs: int | None) -> SortedFeatures:
+def sort_features(data: Data, workers: Workers) -> SortedFeatures:
     numeric, active = np.flatnonzero(data.n_levels == 0), data.active
     slot = np.full(len(data.n_levels), -1, np.int32)
     slot[numeric] = np.arange(len(numeric))
@@ -118,8 +117,7 @@ def sort_features(data: Data, n_jobs: int | None) -> SortedFeatures:
         distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
 
-    threads = n_jobs if orders.size > 200_000 else 1
-    Parallel(threads, require="sharedmem")(delayed(sort)(feature) for feature in numeric)
+    workers.for_values(orders.size).on_threads(sort, numeric.tolist())
     return SortedFeatures(data.X, data.n_levels, slot, ties, orders, n_missing, np.empty(0))
 
 
@@ -132,7 +130,7 @@ class Training:
 
     @cached_property
     def features(self) -> SortedFeatures:
-        return sort_features(self.data, self.workers.n_jobs)
+        return sort_features(self.data, self.workers)
 
 
 def location_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

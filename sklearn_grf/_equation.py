@@ -25,6 +25,7 @@ class Equation:
     scale: Floats
     offset: Floats
     intercept: bool = False
+    emphasis: Floats | None = None  # of each treatment's effect in the splits; equal by default
     events: Floats | None = None  # each child of a split must hold its share of these
     reduced_form_weight: float = 0.0
 
@@ -44,14 +45,15 @@ class Equation:
         common_scale: bool = False,
     ) -> Self:
         outcome_scale = _outcome_units(outcome, weights, common_scale)[1]
-        treatment_scale = _outcome_units(treatment, weights, common_scale)[1]
+        treatment_scale = location_and_scale(treatment, weights)[1]
         treatment = treatment / treatment_scale
         if instrument is not None:
             location, spread = location_and_scale(instrument, weights)
             first_stage = np.sum(weights * (instrument - location)[:, 0] * treatment[:, 0])
             instrument = instrument / np.copysign(spread, first_stage)
         scale = outcome_scale / treatment_scale[:, None]
-        return cls(outcome / outcome_scale, treatment, instrument, scale, 0 * scale, intercept=True)
+        emphasis = treatment_scale.min() / treatment_scale if common_scale else None
+        return cls(outcome / outcome_scale, treatment, instrument, scale, 0 * scale, True, emphasis)
 
     @property
     def regressors(self) -> Floats:
@@ -72,9 +74,11 @@ class Equation:
         lever, balanced, share = self.instrument, None, self.reduced_form_weight
         if lever is not None and share > 0:
             lever, balanced = (1 - share) * lever + share * self.treatment, lever
-        return _task.by_gradient(
-            self.outcome, self.treatment, lever, balanced, weights, self.events, self.intercept
+        labeling = _task.by_gradient(
+            self.outcome, self.treatment, lever, balanced, weights, self.events
         )
+        emphasis = labeling.emphasis if self.emphasis is None else self.emphasis
+        return replace(labeling, intercept=self.intercept, emphasis=emphasis)
 
 
 def _outcome_units(values: Floats, weights: Floats, common: bool) -> tuple[Floats, Floats]:

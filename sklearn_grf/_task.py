@@ -46,6 +46,7 @@ class Labeling:
     weight_at: int = -1
     event_at: int = -1
     intercept: bool = True
+    emphasis: Floats = field(default_factory=lambda: np.empty(0))
     quantiles: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
@@ -88,7 +89,6 @@ def by_gradient(
     balanced: Floats | None,
     weights: Floats | None,
     events: Floats | None,
-    intercept: bool = True,
 ) -> Labeling:
     """The instruments default to the treatments, and the balanced columns to the instruments."""
     columns, starts = _stack(outcomes, treatments, instruments, balanced, weights, events)
@@ -106,7 +106,7 @@ def by_gradient(
         balance_at=balance_at,
         weight_at=starts[4],
         event_at=starts[5],
-        intercept=intercept,
+        emphasis=np.ones(n_treatments),
     )
 
 

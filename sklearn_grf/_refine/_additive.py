@@ -1,12 +1,14 @@
 """Fit `outcome = regressor * g(x)` for a sparse additive g: a regression, or an R-learner."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from .._data import Data
-from .._parallel import one_blas_thread, slices
+from .._data import Training
+from .._parallel import one_blas_thread
 from .._typing import Array, Floats
 from ._shrinkage import CURVE, LINE, PRODUCT, SURFACE, Group, Problem, shrink
 from ._terms import (
@@ -28,7 +30,8 @@ MOST_VALUES = 20_000_000  # of the feature matrix; beyond it, rows are thinned
 class Basis:
     """The candidate terms on at most `most_rows` rows. It depends on the features alone."""
 
-    def __init__(self, data: Data, most_rows: int) -> None:
+    def __init__(self, training: Training, most_rows: int) -> None:
+        data = training.data
         share = min(most_rows, MOST_VALUES / data.X.shape[1]) / len(data.active)
         kept = data.active[np.arange(len(data.active)) * 0.7548776662466927 % 1 < share]
         self.rows = kept[np.argsort(fold_of(data.units[kept]), kind="stable")]
@@ -37,9 +40,13 @@ class Basis:
         weights = data.row_weights()[self.rows]
         self.weights = weights / weights.mean()
         self.columns = np.ascontiguousarray(data.X[self.rows].T)
-        self.features = list(map(describe, self.columns, data.n_levels))
-        self.places = [locate(f.knots, c) for f, c in zip(self.features, self.columns, strict=True)]
+        self.workers = training.workers.for_values(self.columns.size)
+        self.features = self._each_feature(lambda j: describe(self.columns[j], data.n_levels[j]))
+        self.places = self._each_feature(lambda j: locate(self.features[j].knots, self.columns[j]))
         self.feature_units = np.array([feature.units for feature in self.features]).T
+
+    def _each_feature(self, function: Callable[[int], Any]) -> list[Any]:
+        return self.workers.on_threads(function, range(len(self.columns)))
 
     def fit(self, outcome: Floats, regressor: Floats) -> Additive:
         """Return g less its mean."""
@@ -115,13 +122,20 @@ class Basis:
         sums, root = np.zeros((N_FOLDS + 1, width, width)), np.sqrt(self.weights)
         edges = np.searchsorted(self.folds, np.arange(N_FOLDS + 1))
         factors = {j for group in groups if group.kind in DEGREES for j in group.features}
-        for fold in range(N_FOLDS):
-            for part in slices(edges[fold + 1] - edges[fold], 4096):
-                rows = slice(edges[fold] + part.start, edges[fold] + part.stop)
-                block = self._design(groups, factors, rows, width)
-                block *= root[rows] * regressor[rows]
-                block[-1] = root[rows] * residual[rows]
-                sums[fold] += block @ block.T
+
+        def of_rows(rows: slice) -> Floats:
+            block = self._design(groups, factors, rows, width)
+            block *= root[rows] * regressor[rows]
+            block[-1] = root[rows] * residual[rows]
+            return block @ block.T
+
+        parts = [
+            slice(start, min(start + 4096, edges[fold + 1]))
+            for fold in range(N_FOLDS)
+            for start in range(edges[fold], edges[fold + 1], 4096)
+        ]
+        for rows, products in zip(parts, self.workers.on_threads(of_rows, parts), strict=True):
+            sums[self.folds[rows.start]] += products
         return _without_each_fold(sums)
 
     def _design_effect(self, groups: list[Group], residual: Floats, regressor: Floats) -> float:

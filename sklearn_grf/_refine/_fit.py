@@ -21,6 +21,7 @@ MOST_LINEAR_MOMENTS, MOST_SLOPES = 50, 4
 LINEAR_TREES = 100, 400  # a quarter of the trees, within this range: large leaves need few
 COARSENESS = 5  # local linear leaves hold at least this many times min_samples_leaf rows
 PRIOR = np.array([0.7, 0.1, 0.0])  # forest, additive, local linear
+NAMED_PRIOR = np.array([0.3, 0.1, 0.5])  # when the user asks for the correction
 PRIOR_DEVIATION, BEND_DEVIATION = 0.35, 0.2
 
 
@@ -75,10 +76,10 @@ def fit_blend(
     """Given the plain out-of-bag estimates, return the blend and its own."""
     data, overall = training.data, forest.overall
     projection = _Projection.of(equation, overall, data.row_weights())
-    additives = _fit_additives(data, projection, plain - overall)
+    additives = _fit_additives(training, projection, plain - overall)
     values, local = np.zeros_like(plain), overall + np.zeros_like(plain)
     for target, additive in enumerate(additives):
-        values[:, target] = additive.predict(data.X, data.units)
+        values[:, target] = additive.out_of_fold(training)
     # A local linear fit can run off where the treatment hardly varies.
     both = np.vstack([plain[data.active], overall + values[data.active]])
     bounds = np.array([both.min(axis=0), both.max(axis=0)]) + np.outer(
@@ -91,7 +92,9 @@ def fit_blend(
         )
         local = local.clip(*bounds)
     components = np.stack([plain, overall + values, local], axis=1)
-    mix = _weigh(data, projection, components, PRIOR, PRIOR_DEVIATION)
+    mix = _weigh(
+        data, projection, components, PRIOR if named is None else NAMED_PRIOR, PRIOR_DEVIATION
+    )
     mixed = mix(components, data.units)
     low, high = np.quantile(mixed[data.active], [0.02, 0.98], axis=0)
     edges = np.linspace(low, high, 4)[1:3]
@@ -102,12 +105,14 @@ def fit_blend(
     return blend, overall + bend(parts, data.units)
 
 
-def _fit_additives(data: Data, projection: _Projection, deviations: Floats) -> list[Additive]:
+def _fit_additives(
+    training: Training, projection: _Projection, deviations: Floats
+) -> list[Additive]:
     """Fit each effect on each outcome, with the forest accounting for the other treatments."""
     shape = projection.levers.shape[1], projection.residual.shape[1]
     if deviations.shape[1] > MOST_ADDITIVE_TARGETS:
         return []
-    basis, levers = Basis(data, MOST_ROWS), projection.isolated(data.row_weights())
+    basis, levers = Basis(training, MOST_ROWS), projection.isolated(training.data.row_weights())
     explained = projection.levers[:, :, None] * deviations.reshape(-1, *shape)
     by_others = explained.sum(axis=1, keepdims=True) - explained
     return [

@@ -23,7 +23,7 @@ class Regressions:
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis(self.training.data, MOST_ROWS)
+        return Basis(self.training, MOST_ROWS)
 
     def means(self, targets: Floats, seed: int) -> Floats:
         """Predict each column of the (n, D) targets without a row's own unit."""
@@ -31,7 +31,7 @@ class Regressions:
         location, scale = location_and_scale(targets, self.weights)
         targets, ones = (targets - location) / scale, np.ones(len(data))
         additive = np.column_stack(
-            [self.basis.fit(t, ones).predict(data.X, data.units) for t in targets.T]
+            [self.basis.fit(t, ones).out_of_fold(self.training) for t in targets.T]
         )
         forests = [
             forest_regression(self.training, values, derive_seed(seed, name), coarseness=2)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data import Training
+from .._parallel import slices
 from .._typing import Floats, Ints
 
 N_FOLDS = 5
@@ -62,9 +64,13 @@ class Additive:
         factors = to_degree(standardise(X[:, self.pairs], self.pair_units), self.degrees)
         return total + np.einsum("fp,rp->fr", self.products, factors[:, 0] * factors[:, 1])
 
-    def predict(self, X: Floats, units: Ints | None) -> Floats:
-        parts = [self.each_fold(X[start : start + 4096]) for start in range(0, len(X), 4096)]
-        return across_folds(np.hstack(parts), units)
+    def out_of_fold(self, training: Training) -> Floats:
+        """Return each training row's value from the fit that left it out."""
+        X, units = training.data.X, training.data.units
+        parts = training.workers.on_threads(
+            lambda rows: across_folds(self.each_fold(X[rows]), units[rows]), slices(len(X), 8192)
+        )
+        return np.concatenate(parts)
 
 
 def across_folds(values: Floats, units: Ints | None) -> Floats:

@@ -98,6 +98,7 @@ cdef class Grower:
         s.rule.n_centred, s.rule.n_targets = task.n_centred, task.n_targets
         s.rule.intercept = task.intercept
         s.rule.min_rows, s.rule.alpha, s.rule.penalty = task.min_rows, task.alpha, task.penalty
+        s.rule.emphasis = <double*>self.hold(task.emphasis, np.float64)
         s.rule.quantiles = <double*>self.hold(task.quantiles, np.float64)
         s.rule.class_codes = <double*>self.hold(task.class_codes, np.float64)
         s.rule.draw_cdf = <double*>self.hold(task.draw_cdf, np.float64)

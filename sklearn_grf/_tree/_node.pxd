@@ -30,6 +30,7 @@ cdef struct Rule:
     bint intercept            # whether the node's own regression has one
     Py_ssize_t min_rows
     double alpha, penalty
+    const double* emphasis    # multiplies each treatment's targets, if there are several
     const double* quantiles   # n_targets of them
     const double* class_codes  # (n_targets + 1, n_targets)
     const double* draw_cdf    # of the number of features tried

@@ -67,6 +67,7 @@ cdef bint by_gradient(Splitter* self) noexcept nogil:
     cdef double* influence = self.labels.scratch + size
     cdef const double* lever = NULL
     cdef Py_ssize_t stride = size
+    cdef double factor
     centre(self)
     if not self.rule.intercept:  # the rule's balance still reads the centred columns
         treatments = row_column(self, self.rule.treatment_at)
@@ -92,9 +93,8 @@ cdef bint by_gradient(Splitter* self) noexcept nogil:
             for i in range(size):
                 influence[i] = 0
             for k in range(K):
-                add_multiple(
-                    influence, system[j * width + K + D + k], instruments + k * stride, size
-                )
+                factor = self.rule.emphasis[j] * system[j * width + K + D + k]
+                add_multiple(influence, factor, instruments + k * stride, size)
             lever = weighted(self, influence)
         for d in range(D):
             set_target(self, j * D + d, lever, outcomes + d * size)
