@@ -13,12 +13,14 @@ was not randomised, so the estimates assume that the features hold all confounde
 # Fit
 # ---
 # The data frame goes in as it is: five of these columns have the ``category`` dtype.
+import warnings
+
 import matplotlib.pyplot as plt
 import pandas as pd
 from causaldata import nhefs_complete
 
 from sklearn_grf import CausalForestRegressor
-from sklearn_grf.inference import average_treatment_effect
+from sklearn_grf.inference import OverlapWarning, average_treatment_effect, overlap_report
 
 data = nhefs_complete.load_pandas().data
 X = data[
@@ -40,9 +42,11 @@ print(X[["age", "smokeintensity", "wt71"]].join(people).head(8).to_string(float_
 # %%
 # The average effect
 # ------------------
-# It is doubly robust, and more precise than any one person's effect.
-average = average_treatment_effect(forest)
-print(f"\n{average}")
+# It is doubly robust, and more precise than any one person's effect. It warns that a few people
+# were very unlikely to quit; the overlap report shows how few.
+with warnings.catch_warnings(action="ignore", category=OverlapWarning):
+    average = average_treatment_effect(forest)
+print(f"\n{average}\n\n{overlap_report(forest)}")
 
 # %%
 # Everyone at once

@@ -35,6 +35,18 @@ class Workers:
         results = self._run(function, shared, jobs)
         return iter(tqdm(results, label, len(jobs), unit="batch")) if self.verbose else results
 
+    def on_threads(self, function: Callable[[Any], Result], jobs: Sequence[Any]) -> list[Result]:
+        """Run small jobs on this machine, whatever the backend."""
+        backend, default_n_jobs = get_active_backend(require="sharedmem")
+        n_threads = backend.effective_n_jobs(self.n_jobs or default_n_jobs or 1)
+        if n_threads == 1 or len(jobs) <= 1:
+            return list(map(function, jobs))
+        return list(_on_threads(lambda _, job: function(job), None, jobs, n_threads))
+
+    def for_values(self, n_values: int) -> "Workers":
+        """Threads only get in each other's way on small arrays."""
+        return self if n_values > 100_000 else Workers(1)
+
     def _run(self, function: Work[Result], shared: Any, jobs: Sequence[Any]) -> Iterator[Result]:
         if len(jobs) > 1:  # starting a pool costs more than predicting a few rows
             backend, default_n_jobs = get_active_backend(prefer="threads")

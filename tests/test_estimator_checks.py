@@ -15,13 +15,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
-from sklearn.utils import estimator_html_repr, get_tags
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
 )
 
-from sklearn_grf import CausalForestRegressor, QuantileForest
+from sklearn_grf import CausalForestRegressor
 
 every_forest = pytest.mark.parametrize("forest_class", FORESTS)
 
@@ -67,10 +67,7 @@ CHECKED = [checkable(forest_class) for forest_class in FORESTS]
 def expected_failures(forest):
     reason = "Subsamples draw rows, so a weight is not a repeated row; scikit-learn's forests too."
     kinds = ("dense", "sparse")
-    failures = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
-    if isinstance(forest, QuantileForest) and not get_tags(forest).regressor_tags.poor_score:
-        failures["check_regressors_train"] = "The score is a negative loss, so never above 0.5."
-    return failures
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Data, Training
@@ -78,10 +79,32 @@ class MomentForest(BaseGRF):
         shape = (-1, *self._model.scale.shape)
         return result.values.reshape(shape), result.noise.reshape(shape)
 
-    def compact(self) -> Self:
-        """Return a model that only predicts, and holds no training row.
+    def predict_components(self, X: UserData) -> Bunch:
+        """Take refined predictions apart: ``offset + (weights * estimates).sum(axis=1)``.
 
-        Its leaves keep averages over their rows, and its thresholds are observed feature values.
+        Returns
+        -------
+        parts : Bunch
+            `estimates` and `weights` have the shape (n_rows, 3, ...), for the classic forest, the
+            additive model and the local linear forest. `offset` has the shape of a prediction.
+            For class probabilities they describe Helmert contrasts of the classes.
+        """
+        query = self._query(X)
+        if self._model.blend is None:
+            raise ValueError("Only a forest with refine=True and out-of-bag rows has components.")
+        offset, weights, estimates = self._model.components(query, self._workers)
+        shape = self._shape if np.prod(self._shape) == offset.shape[1] else offset.shape[1:]
+        return Bunch(
+            offset=offset.reshape(-1, *shape),
+            weights=weights.reshape(-1, 3, *shape),
+            estimates=estimates.reshape(-1, 3, *shape),
+        )
+
+    def compact(self) -> Self:
+        """Return a model that only predicts, without the arrays of training rows.
+
+        It is not anonymous: leaves keep averages over their rows, which may be a single one, and
+        thresholds are observed feature values.
         """
         check_is_fitted(self)
         small = object.__new__(type(self))

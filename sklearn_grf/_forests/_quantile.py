@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from .. import _task
 from .._data import Training, location_and_scale
@@ -13,7 +12,7 @@ from .._member_model import LocalSample
 from .._query import Query
 from .._typing import Floats, Ints, UserData
 from .._validation import as_numbers, as_weights
-from ._base import Fields, requests
+from ._base import Fields, LossScoredRegressor, requests
 from ._member import MemberForestBase
 
 
@@ -88,7 +87,7 @@ def _pinball_loss(outcome: Floats, predicted: Floats, levels: Floats, weights: A
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class QuantileForest(RegressorMixin, MemberForestBase):
+class QuantileForest(LossScoredRegressor, MemberForestBase):
     """An honest forest for conditional quantiles, with standard errors.
 
     It splits on which quantile class each outcome falls in, so it finds changes in spread as well

@@ -49,7 +49,7 @@ class SurvivalForest(MemberForestBase):
 
     Each child of a split needs `alpha` times the node's rows in events. So that rare events still
     allow splits, ``refine=True`` multiplies `alpha` by twice the share of rows with an event,
-    when that is under a half.
+    when that is under a half. It also doubles the default number of features tried.
 
     Parameters
     ----------
@@ -97,6 +97,10 @@ class SurvivalForest(MemberForestBase):
         if self.refine:
             alpha = alpha_for_events(self.alpha, event[data.active])
             splitting = replace(self._recipe.splitting, alpha=alpha)
+            if self.max_features == "auto":  # thinning a few features only adds bias
+                splitting = replace(
+                    splitting, max_features=2 * splitting.mean_features(data.X.shape[1])
+                )
             self._recipe = replace(self._recipe, splitting=splitting)
         events = event.astype(float)
         self._fit_members(training, _task.by_log_rank(time, events), time, events, old)

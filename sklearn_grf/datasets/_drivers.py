@@ -33,6 +33,7 @@ def make_drivers(n_samples: int = 6000, random_state: Any = None, as_frame: bool
         effect : shape (n_samples,)
             The true effect.
         feature_names : list of str
+            The names of the columns.
 
     Examples
     --------

@@ -10,6 +10,7 @@ from split_oracle import Problem, gain, numeric_splits, pseudo_outcomes, walk
 
 from sklearn_grf import _task
 from sklearn_grf._data import Data, sort_features
+from sklearn_grf._parallel import Workers
 from sklearn_grf._sampling import Sampling
 from sklearn_grf._tree._grow import grow
 from sklearn_grf._tree._sample import draw
@@ -51,9 +52,10 @@ def make_problem(rng, kind, X, weighted):
     return problem, _task.by_gradient(y, w, lever, balanced, weights, problem.events)
 
 
-def grow_tree(data, labeling, splitting):
+def grow_tree(data, labeling, splitting, wide=False):
     sampling = Sampling(0.8, honest=False)
-    table, features = sampling.seeded_table(1, 0), sort_features(data, 1)
+    table, features = sampling.seeded_table(1, 0), sort_features(data, Workers())
+    features = features.as_ranks if wide else features
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
     lists, _ = draw(table, sampling.plan(data))
@@ -139,3 +141,14 @@ def test_max_depth():
     labeling = _task.by_mean(X[:, :1].copy(), None)
     splitting = _task.Splitting(max_features=50, max_depth=3)
     assert len(grow_tree(Data(X, np.zeros(2, np.int32)), labeling, splitting)[0].nodes) == 7
+
+
+@pytest.mark.parametrize("kind", ["causal", "quantile"])
+def test_sorting_on_demand_grows_the_same_tree(kind):
+    rng = np.random.default_rng(0)
+    X = make_features(rng, 1500, 0.2)
+    data = Data(X, np.zeros(6, np.int32))
+    labeling, splitting = make_problem(rng, kind, X, False)[1], _task.Splitting(max_features=3)
+    kept, sorted_late = (grow_tree(data, labeling, splitting, wide)[0] for wide in (False, True))
+    assert len(kept.nodes) > 30
+    assert kept.nodes.tolist() == sorted_late.nodes.tolist()
