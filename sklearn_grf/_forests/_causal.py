@@ -25,7 +25,8 @@ class CausalForestRegressor(LossScoredRegressor, EffectForest):
         Folds for the estimators above. They keep clusters together and spread rare arms.
     control : label, default=None
         The untreated level. By default the lower of two numbers, ``False``, or the first of an
-        ordered category; other labels need it.
+        ordered category; other labels need it. Naming it makes two numbers count as labels, so
+        that the effect is their difference rather than per unit.
     effect_features : array-like, default=None
         Names or positions of the columns that the effect may depend on. The nuisance models
         still see every column, and the estimand is the mean effect given these.
