@@ -18,7 +18,7 @@ from ._growth import Recipe
 from ._local import LocalForest
 from ._member_model import MemberModel
 from ._model import MomentModel
-from ._refine._blend import Blend, Slopes
+from ._refine._blend import Blend, Mix, Slopes
 from ._refine._terms import Additive
 from ._sampling import Sampling
 from ._task import Splitting
@@ -35,6 +35,7 @@ RECORDS: dict[str, Any] = {
     "local_forest": LocalForest,
     "member_forest": MemberForest,
     "member_model": MemberModel,
+    "mix": Mix,
     "moment_model": MomentModel,
     "observed": Observed,
     "recipe": Recipe,
