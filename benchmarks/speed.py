@@ -64,8 +64,8 @@ class Case:
 
 def small_and_large(design: str, *peers: str) -> list[Case]:
     return [
-        Case(design, 2000, 10, 500, ("grf", *peers), test_rows=2000),
-        Case(design, 30_000, 10, 50, ("grf", *peers)),
+        Case(design, 2000, 10, 2000, ("grf", *peers), test_rows=2000),
+        Case(design, 30_000, 10, 200, ("grf", *peers)),
     ]
 
 

@@ -34,10 +34,14 @@ class Query(NamedTuple):
 def blocks(query: Query, trees: Trees, visits: int = 2_000_000) -> list[slice]:
     """Cut rows into blocks of about `visits` (tree, row) pairs.
 
-    Every block reads every tree, so large trees get larger blocks, up to eight times.
+    Every block reads every tree, so large trees get larger blocks, up to four times.
     """
-    rows = max(visits // len(trees), 2 * int(trees.table["n_leaves"][0]))
-    return slices(len(query.X), max(1, min(rows, 8 * visits // len(trees), 8192)))
+    n_rows, n_trees = len(query.X), len(trees)
+    rows = max(visits // n_trees, 2 * int(trees.table["n_leaves"][0]))
+    n_blocks = -(-n_rows // max(1, min(rows, 4 * visits // n_trees, 8192)))
+    if n_rows * n_trees > 100_000:  # enough to share out, so make the shares even
+        n_blocks += n_blocks % 2
+    return slices(n_rows, max(1, -(-n_rows // max(1, n_blocks))))
 
 
 class _Blocks(Sequence[Query]):

@@ -31,7 +31,7 @@ class Plan:
     @property
     def trees_per_batch(self) -> int:
         # Enough work to hide Python's overhead, little enough to stay in cache and to interrupt.
-        return 2 * max(1, min(64, 100_000 // len(self.unit_rows)))
+        return 2 * max(1, min(16, 100_000 // len(self.unit_rows)))
 
 
 @dataclass(frozen=True)

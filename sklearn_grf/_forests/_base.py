@@ -83,7 +83,8 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
         This is grf's ``min.node.size``, not scikit-learn's floor on leaves. A node with at most
         this many splitting rows is a leaf; with stabilised splits each child needs this many
         below the node's mean treatment and this many above. ``"auto"`` is 5 (15 for a survival
-        forest), times ``sqrt(n_rows / 10000)`` above 10,000 rows when ``refine=True``.
+        forest). With ``refine=True`` it is 15 for a quantile forest too, and is multiplied by
+        ``sqrt(n_rows / 10000)`` above 10,000 rows.
     max_depth : int, default=None
         Largest number of splits on the way to a leaf.
     honest : bool, default=True
@@ -156,7 +157,7 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
     verbose: int = 0
 
     _fields: ClassVar[tuple[str, ...]] = ()  # per-row arguments of fit, besides ROW_FIELDS
-    _classic_leaf_size: ClassVar[int] = 5
+    _leaf_sizes: ClassVar[tuple[int, int]] = 5, 5  # classic and refined
 
     @abstractmethod
     def _fit_rows(self, training: Training, X: UserData, fields: Fields, old: Any) -> None:
@@ -221,7 +222,8 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
     def _make_recipe(self, n_rows: int) -> Recipe:
         min_rows = self.min_samples_leaf
         if isinstance(min_rows, str):
-            min_rows = grown_leaf_size(self._classic_leaf_size, n_rows if self.refine else 0)
+            classic, refined = self._leaf_sizes
+            min_rows = grown_leaf_size(refined, n_rows) if self.refine else classic
         return Recipe(
             self.n_estimators,
             derive_seed(self._seed, "trees"),

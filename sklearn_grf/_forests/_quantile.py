@@ -1,7 +1,7 @@
 """Conditional quantiles."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -115,6 +115,8 @@ class QuantileForest(LossScoredRegressor, MemberForestBase):
     quantiles: Any = 0.5
     split_quantiles: Any = (0.1, 0.5, 0.9)
     regression_splitting: bool = False
+
+    _leaf_sizes: ClassVar = 5, 15  # smaller nodes have hardly a row in their tail classes
 
     __metadata_request__fit = requests()
     __metadata_request__score = requests()

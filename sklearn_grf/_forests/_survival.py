@@ -66,7 +66,7 @@ class SurvivalForest(MemberForestBase):
     curve: str = "kaplan_meier"
 
     _fields: ClassVar = ("event",)
-    _classic_leaf_size: ClassVar = 15
+    _leaf_sizes: ClassVar = 15, 15
 
     __metadata_request__fit = requests("event")
     __metadata_request__score = requests("event")

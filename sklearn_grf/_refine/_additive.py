@@ -9,18 +9,10 @@ import numpy as np
 
 from .._data import Training
 from .._parallel import one_blas_thread
+from .._tree._piecewise import add_values, locate
 from .._typing import Array, Floats
 from ._shrinkage import CURVE, LINE, PRODUCT, SURFACE, Group, Problem, shrink
-from ._terms import (
-    N_FOLDS,
-    Additive,
-    describe,
-    fold_of,
-    interpolate,
-    locate,
-    standardise,
-    to_degree,
-)
+from ._terms import N_FOLDS, Additive, describe, fold_of, parabola, standardise
 
 MOST_FEATURES = {LINE: 120, CURVE: 12, PRODUCT: 10, SURFACE: 5}  # that each fold keeps
 DEGREES = {PRODUCT: [(1, 1)], SURFACE: [(1, 2), (2, 1), (2, 2)]}
@@ -63,8 +55,9 @@ class Basis:
 
     def _strengths(self, gradient: Floats, curvature: Floats) -> Floats:
         """Score each feature alone, without each fold, by its line and its best bend."""
-        strengths = np.zeros((N_FOLDS + 1, len(self.features)))
-        for j, (index, way) in enumerate(self.places):
+
+        def strength(j: int) -> Floats:
+            index, way = self.places[j]
             table = self.features[j].table.T
             cells, shape = self.folds * len(table) + index + (way > 0.5), (N_FOLDS + 1, len(table))
             totals, masses = (
@@ -75,8 +68,9 @@ class Basis:
             totals -= masses * totals.sum(axis=1, keepdims=True) / mass
             spread = masses @ table**2 - (masses @ table) ** 2 / mass
             squares = (totals @ table) ** 2 / (spread + 1e-9 * mass)
-            strengths[:, j] = squares[:, 0] + 0.5 * squares[:, 1:].max(axis=1, initial=0)
-        return strengths
+            return squares[:, 0] + 0.5 * squares[:, 1:].max(axis=1, initial=0)
+
+        return np.column_stack(self._each_feature(strength))
 
     def _screen(self, strengths: Floats) -> list[Group]:
         """List the terms that any fold keeps. A fold's own rows never affect what it keeps."""
@@ -104,8 +98,9 @@ class Basis:
         values = {}
         for j in factors:
             values[j, 1] = standardise(self.columns[j, rows], self.feature_units[:, j])
-            values[j, 2] = to_degree(values[j, 1], 2)
-        block = np.ones((width, rows.stop - rows.start))
+            values[j, 2] = parabola(values[j, 1])
+        block = np.zeros((width, rows.stop - rows.start))
+        block[0] = 1
         for group in groups:
             first, last = group.features[0], group.features[-1]
             if group.kind in DEGREES:
@@ -113,7 +108,7 @@ class Basis:
                     np.multiply(values[first, a], values[last, b], out=block[column])
             else:
                 index, way = self.places[first]
-                block[group.columns] = interpolate(self._table(group), index[rows], way[rows])
+                add_values(block[group.columns], self._table(group), index[rows], way[rows])
         return block
 
     def _sums(self, groups: list[Group], residual: Floats, regressor: Floats) -> Floats:
@@ -130,9 +125,9 @@ class Basis:
             return block @ block.T
 
         parts = [
-            slice(start, min(start + 4096, edges[fold + 1]))
+            slice(start, min(start + 2048, edges[fold + 1]))
             for fold in range(N_FOLDS)
-            for start in range(edges[fold], edges[fold + 1], 4096)
+            for start in range(edges[fold], edges[fold + 1], 2048)
         ]
         for rows, products in zip(parts, self.workers.on_threads(of_rows, parts), strict=True):
             sums[self.folds[rows.start]] += products
@@ -159,15 +154,16 @@ class Basis:
             else:
                 curves[group.features[0]] += coefficients[:, group.columns] @ self._table(group)
         table = np.array(products, np.intp).reshape(-1, 5).T
+        factors = np.unique(table[1:3])
         sure = [group for group, p in zip(groups, inclusion.T, strict=True) if p.min() > 0.9]
         return Additive(
             coefficients[:, 0].copy(),
             np.array(list(curves), np.intp),
             [self.features[j].knots for j in curves],
             list(curves.values()),
-            table[1:3],
-            table[3:],
-            self.feature_units[:, table[1:3]],
+            factors,
+            self.feature_units[:, factors],
+            np.searchsorted(factors, table[1:3]) + len(factors) * (table[3:] - 1),
             coefficients[:, table[0]],
             np.array(list(dict.fromkeys(j for group in sure for j in group.features)), np.intp),
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data import Training
 from .._parallel import slices
+from .._tree._piecewise import add_values, locate
 from .._typing import Floats, Ints
 
 N_FOLDS = 5
@@ -18,28 +19,15 @@ def fold_of(units: Ints) -> Ints:
     return np.where(units < 0, N_FOLDS, (units * 0.6180339887498949 % 1 * N_FOLDS).astype(np.intp))
 
 
-def locate(knots: Floats, values: Floats) -> tuple[Ints, Floats]:
-    """Return each value's knot and its way to the next. Missing values get the row after them."""
-    position = np.interp(values, knots, np.arange(len(knots), dtype=float))
-    position[np.isnan(values)] = len(knots)
-    index = position.astype(np.intp)
-    return index, position - index
-
-
-def interpolate(table: Floats, index: Ints, way: Floats) -> Floats:
-    """Evaluate functions given as (functions, knots + 1): at the knots, then if missing."""
-    return table.take(index, axis=1) + way * np.diff(table, append=0).take(index, axis=1)
-
-
 def standardise(values: Floats, units: Floats) -> Floats:
     """Missing values become the mean, and outliers stop at three deviations."""
-    standard = (values - units[0]) / units[1]
-    return np.where(np.isnan(standard), 0, standard.clip(-3, 3))
+    standard: Floats = np.minimum(np.maximum((values - units[0]) / units[1], -3), 3)
+    standard[np.isnan(standard)] = 0
+    return standard
 
 
-def to_degree(standard: Floats, degree: Ints | int) -> Floats:
-    """The standardised feature itself for degree 1, and a bounded parabola in it for degree 2."""
-    return np.where(degree == 1, standard, np.minimum(standard**2, 4) - 1)
+def parabola(standard: Floats) -> Floats:
+    return np.minimum(standard**2, 4) - 1
 
 
 @dataclass(frozen=True)
@@ -49,10 +37,10 @@ class Additive:
     constant: Floats
     features: Ints
     knots: list[Floats]
-    curves: list[Floats]  # for `interpolate`
-    pairs: Ints  # (2, products)
-    degrees: Ints  # (2, products)
-    pair_units: Floats  # (2, 2, products), for `standardise`
+    curves: list[Floats]  # for `add_values`
+    factors: Ints  # the features in products
+    factor_units: Floats  # for `standardise`
+    pairs: Ints  # (2, products), among the factors' lines and then their parabolas
     products: Floats
     certain: Ints  # the features that every fold is sure of, strongest first
 
@@ -60,9 +48,12 @@ class Additive:
         """Return (folds + 1, rows) values."""
         total = np.repeat(self.constant[:, None], len(X), axis=1)
         for feature, knots, curve in zip(self.features, self.knots, self.curves, strict=True):
-            total += interpolate(curve, *locate(knots, X[:, feature]))
-        factors = to_degree(standardise(X[:, self.pairs], self.pair_units), self.degrees)
-        return total + np.einsum("fp,rp->fr", self.products, factors[:, 0] * factors[:, 1])
+            add_values(total, curve, *locate(knots, X[:, feature]))
+        lines = standardise(X[:, self.factors], self.factor_units).T
+        values = np.vstack([lines, parabola(lines)])
+        return total + np.einsum(
+            "fp,pr->fr", self.products, values[self.pairs[0]] * values[self.pairs[1]]
+        )
 
     def out_of_fold(self, training: Training) -> Floats:
         """Return each training row's value from the fit that left it out."""
@@ -83,7 +74,7 @@ def across_folds(values: Floats, units: Ints | None) -> Floats:
 class Feature(NamedTuple):
     knots: Floats
     units: tuple[float, float]  # mean and deviation; infinite if there is no line
-    table: Floats  # for `interpolate`: the line, then the basis of the curve
+    table: Floats  # for `add_values`: the line, then the basis of the curve
 
 
 def describe(values: Floats, n_levels: int) -> Feature:

@@ -111,7 +111,7 @@ cdef class Grower:
         s.labels.targets = self.doubles(rows * n_targets)
         s.labels.centred = self.doubles(rows * task.n_centred)
         s.labels.scratch = self.doubles(2 * rows)
-        s.labels.system = self.doubles(2 * task.n_treatments**2 + 2 * n_targets + 1)
+        s.labels.system = self.doubles(2 * task.n_treatments**2 + (n_targets + 2) * max(1, len(task.quantiles)))
         s.reciprocals = <double*>self.hold(1 / np.arange(rows).clip(1), np.float64)
         s.factors, s.penalties = self.doubles(rows), self.doubles(rows)
         s.least_spread, s.sums = self.doubles(task.n_balanced), self.doubles(n_targets)

@@ -107,12 +107,13 @@ cdef bint by_quantile(Splitter* self) noexcept nogil:
     cdef const int32_t* order = self.rows.outcome_order
     cdef const double* outcome = row_column(self, 0)
     cdef const double* codes = self.rule.class_codes
-    cdef double* mean = self.labels.system
+    cdef double* mean = self.labels.system  # followed by each class's centred code
     cdef int32_t* steps = self.row_levels  # by how much the class rises at each place in the order
     cdef Py_ssize_t label, i, j, start = 0, end
     cdef double mass
     centre(self)
     cdef const double* weights = self.labels.mass
+    cdef double per_mass = 1 / self.labels.total_mass
     for j in range(width):
         mean[j] = 0
     memset(steps, 0, (size + 1) * sizeof(int32_t))
@@ -131,8 +132,9 @@ cdef bint by_quantile(Splitter* self) noexcept nogil:
             mean[j] += mass * codes[label * width + j]
         steps[end] += 1
         start = end
-    for j in range(width):
-        mean[j] /= self.labels.total_mass
+    for label in range(width + 1):
+        for j in range(width):
+            mean[(label + 1) * width + j] = codes[label * width + j] - mean[j] * per_mass
     if width == 3:  # the default, unrolled
         write_classes(self, steps, 3)
     else:
@@ -141,15 +143,18 @@ cdef bint by_quantile(Splitter* self) noexcept nogil:
 
 
 cdef inline void write_classes(Splitter* self, const int32_t* steps, Py_ssize_t width) noexcept nogil:
-    cdef const double* mean = self.labels.system
-    cdef const double* code = self.rule.class_codes
-    cdef Py_ssize_t i, j, row
-    cdef double weight
-    for i in range(self.rows.size):
-        code, row = code + steps[i] * width, self.rows.outcome_order[i]
-        weight = 1.0 if self.labels.mass == NULL else self.labels.mass[row]
-        for j in range(width):
-            self.labels.targets[row * width + j] = weight * (code[j] - mean[j])
+    cdef const double* code = self.labels.system + width
+    cdef const int32_t* order = self.rows.outcome_order
+    cdef const double* weights = self.labels.mass
+    cdef double* targets = self.labels.targets
+    cdef Py_ssize_t i, j, size = self.rows.size
+    for i in range(size):
+        code += steps[i] * width
+        memcpy(targets + order[i] * width, code, width * sizeof(double))
+    if weights != NULL:
+        for i in range(size):
+            for j in range(width):
+                targets[i * width + j] *= weights[i]
 
 
 cdef bint by_log_rank(Splitter* self) noexcept nogil:

@@ -15,6 +15,8 @@ from ._random cimport next_below, next_uniform
 from ._rules cimport set_limits, set_penalties, smallest_child
 from ._sort cimport sort_distinct
 
+cdef double TIE = 1 + 1e-12  # a later cut must win by this factor, so rounding breaks no tie
+
 
 # Tags that fix the number of targets at compile time, which keeps their sums in registers.
 cdef struct One:
@@ -100,6 +102,7 @@ cdef void scan(
     cdef double total = self.labels.total_mass, left = 0, gain = 0, masses = 1
     cdef double to_beat = best.score / candidate.discount
     cdef bint tied = self.features.ties[candidate.feature] != NO_TIES, narrowed = False
+    cdef bint settled = False  # every cut that is left is admissible and has no penalty
     for j in range(width):
         sums[j] = 0
     while first <= last and cut < last:
@@ -120,7 +123,11 @@ cdef void scan(
                 gain += sums[j] * sums[j]
             if mass == NULL:
                 gain *= factors[cut]
-                if gain > to_beat:
+                if settled:  # no branch to mispredict
+                    n_left += (cut - n_left) & -<Py_ssize_t>(gain > to_beat)
+                    gain *= TIE
+                    to_beat = gain if gain > to_beat else to_beat
+                elif gain > to_beat:
                     break
             else:
                 left += mass[row]
@@ -143,7 +150,8 @@ cdef void scan(
         if self.rule.penalty > 0:
             gain -= self.penalties[cut]
         if cut >= first and gain > to_beat:
-            n_left, to_beat = cut, gain * (1 + 1e-12)  # so that rounding never breaks a tie
+            n_left, to_beat = cut, gain * TIE
+        settled = not tied and self.rule.penalty == 0
     if n_left:
         best.candidate, best.n_left = candidate[0], n_left
         best.score = to_beat * candidate.discount
