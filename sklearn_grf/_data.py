@@ -1,8 +1,8 @@
 """The training rows as the engine sees them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -127,6 +127,7 @@ class Training:
 
     data: Data
     workers: Workers
+    bases: dict[float, Any] = field(default_factory=dict)  # of the additive model, by share of rows
 
     @cached_property
     def features(self) -> SortedFeatures:

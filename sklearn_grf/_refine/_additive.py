@@ -20,11 +20,18 @@ MOST_VALUES = 20_000_000  # of the feature matrix; beyond it, rows are thinned
 
 
 class Basis:
-    """The candidate terms on at most `most_rows` rows. It depends on the features alone."""
+    """The candidate terms on a share of the rows. It depends on the features alone."""
 
-    def __init__(self, training: Training, most_rows: int) -> None:
+    @classmethod
+    def of(cls, training: Training, most_rows: int) -> "Basis":
         data = training.data
-        share = min(most_rows, MOST_VALUES / data.X.shape[1]) / len(data.active)
+        share = min(1, min(most_rows, MOST_VALUES / data.X.shape[1]) / len(data.active))
+        if share not in training.bases:
+            training.bases[share] = cls(training, share)
+        return training.bases[share]
+
+    def __init__(self, training: Training, share: float) -> None:
+        data = training.data
         kept = data.active[np.arange(len(data.active)) * 0.7548776662466927 % 1 < share]
         self.rows = kept[np.argsort(fold_of(data.units[kept]), kind="stable")]
         self.units = data.units[self.rows]
@@ -32,13 +39,14 @@ class Basis:
         weights = data.row_weights()[self.rows]
         self.weights = weights / weights.mean()
         self.columns = np.ascontiguousarray(data.X[self.rows].T)
-        self.workers = training.workers.for_values(self.columns.size)
+        self.workers = training.workers
         self.features = self._each_feature(lambda j: describe(self.columns[j], data.n_levels[j]))
         self.places = self._each_feature(lambda j: locate(self.features[j].knots, self.columns[j]))
         self.feature_units = np.array([feature.units for feature in self.features]).T
 
     def _each_feature(self, function: Callable[[int], Any]) -> list[Any]:
-        return self.workers.on_threads(function, range(len(self.columns)))
+        workers = self.workers.for_values(5 * len(self.rows))  # each job is one column
+        return workers.on_threads(function, range(len(self.columns)))
 
     def fit(self, outcome: Floats, regressor: Floats) -> Additive:
         """Return g less its mean."""

@@ -112,7 +112,7 @@ def _fit_additives(
     shape = projection.levers.shape[1], projection.residual.shape[1]
     if deviations.shape[1] > MOST_ADDITIVE_TARGETS:
         return []
-    basis, levers = Basis(training, MOST_ROWS), projection.isolated(training.data.row_weights())
+    basis, levers = Basis.of(training, MOST_ROWS), projection.isolated(training.data.row_weights())
     explained = projection.levers[:, :, None] * deviations.reshape(-1, *shape)
     by_others = explained.sum(axis=1, keepdims=True) - explained
     return [

@@ -1,7 +1,5 @@
 """The built-in nuisance model: an additive model, a forest, and a forest on what the first left."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.special import log_softmax
 
@@ -21,17 +19,13 @@ class Regressions:
     def __init__(self, training: Training) -> None:
         self.training, self.weights = training, training.data.row_weights()
 
-    @cached_property
-    def basis(self) -> Basis:
-        return Basis(self.training, MOST_ROWS)
-
     def means(self, targets: Floats, seed: int) -> Floats:
         """Predict each column of the (n, D) targets without a row's own unit."""
-        data = self.training.data
+        data, basis = self.training.data, Basis.of(self.training, MOST_ROWS)
         location, scale = location_and_scale(targets, self.weights)
         targets, ones = (targets - location) / scale, np.ones(len(data))
         additive = np.column_stack(
-            [self.basis.fit(t, ones).out_of_fold(self.training) for t in targets.T]
+            [basis.fit(t, ones).out_of_fold(self.training) for t in targets.T]
         )
         forests = [
             forest_regression(self.training, values, derive_seed(seed, name), coarseness=2)

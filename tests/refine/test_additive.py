@@ -21,7 +21,7 @@ def test_finds_curves_levels_missing_values_and_products_among_noise():
         np.sin(2 * X[:, 0]) + np.isnan(X[:, 1]) + X[:, 2] * (1 + X[:, 3]) + X[:, 3] + X[:, 40] % 2
     )
     regressor, data = rng.choice([-1.0, 1.0], 3000), data_of(X, [0] * 40 + [6])
-    additive = Basis(Training(data, Workers()), 10_000).fit(
+    additive = Basis.of(Training(data, Workers()), 10_000).fit(
         regressor * truth + rng.normal(size=3000), regressor
     )
     assert np.var(additive.out_of_fold(Training(data, Workers())) - truth) < 0.03 * truth.var()
@@ -36,7 +36,7 @@ def test_a_fold_does_not_depend_on_its_own_outcomes():
     shuffled = y.copy()
     shuffled[own] = rng.permutation(y[own])
     first, second = (
-        Basis(Training(data, Workers()), 600)
+        Basis.of(Training(data, Workers()), 600)
         .fit(v, np.ones(600))
         .out_of_fold(Training(data, Workers()))
         for v in (y, shuffled)
