@@ -63,7 +63,7 @@ cdef class Grower:
         self.all_columns = <double*>self.hold(task.columns, np.float64)
         self.renumbered = self.integers(self.n_rows)
         self.orders = self.integers(self.n_orders * capacity + 1)
-        self.set_aside = self.integers(self.n_orders * (capacity // 2) + 1)
+        self.set_aside = self.integers(self.n_orders * capacity // 2 + 1)
         self.n_missing = self.integers(self.n_orders * STACK_SIZE + 1)
         self.ids = self.integers(2 * capacity)
         self.columns = self.doubles(2 * self.n_columns * capacity)
@@ -257,33 +257,34 @@ cdef class Grower:
 
 cdef inline Py_ssize_t move_some(
     const int32_t* rows, Py_ssize_t count, const int32_t* renumbered,
-    int32_t* out, int32_t* set_aside, Py_ssize_t moved,
+    int32_t* out, int32_t* set_aside, Py_ssize_t shift,
 ) noexcept nogil:
-    """Renumber rows, keeping them in order at `out - moved` or, if negative, in `set_aside`.
+    """Renumber rows, closing up at `out`; negative ones go to `set_aside`, which grows downward.
 
-    Every row is written, and only the cursors depend on its side, so nothing branches.
+    `shift` is minus the number set aside. Every row is written to both places, and only the shift
+    depends on its side, so nothing branches.
     """
-    cdef int32_t numbers[LANES]
+    cdef Py_ssize_t numbers[LANES]
     cdef Py_ssize_t i
     for i in range(count):
         numbers[i] = renumbered[rows[i]]
     for i in range(count):
-        out[i - moved] = numbers[i]
+        (out + i)[shift] = numbers[i]
         if set_aside != NULL:
-            set_aside[moved] = numbers[i]
-        moved += <uint32_t>numbers[i] >> 31
-    return moved
+            set_aside[shift] = numbers[i]
+        shift += numbers[i] >> 31
+    return shift
 
 
 cdef inline Py_ssize_t move_all(
     const int32_t* rows, Py_ssize_t size, const int32_t* renumbered,
     int32_t* out, int32_t* set_aside,
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, moved = 0
+    cdef Py_ssize_t i = 0, shift = 0
     while i + LANES <= size:
-        moved = move_some(rows + i, LANES, renumbered, out + i, set_aside, moved)
+        shift = move_some(rows + i, LANES, renumbered, out + i, set_aside, shift)
         i += LANES
-    return move_some(rows + i, size - i, renumbered, out + i, set_aside, moved)
+    return -move_some(rows + i, size - i, renumbered, out + i, set_aside, shift)
 
 
 cdef Py_ssize_t keep_rows(
@@ -293,14 +294,15 @@ cdef Py_ssize_t keep_rows(
 
 
 cdef void divide_rows(
-    int32_t* rows, Py_ssize_t size, const int32_t* renumbered, int32_t* set_aside
+    int32_t* rows, Py_ssize_t size, const int32_t* renumbered, int32_t* scratch
 ) noexcept nogil:
+    cdef int32_t* set_aside = scratch + size // 2
     if set_aside == NULL:  # never; it lets the compiler drop the test from the loop
         return
     cdef Py_ssize_t i, moved = move_all(rows, size, renumbered, rows, set_aside)
     rows += size - moved
     for i in range(moved):
-        rows[i] = ~set_aside[i]
+        rows[i] = ~(set_aside - i)[0]
 
 
 cdef Py_ssize_t record(

@@ -240,29 +240,27 @@ cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) no
     """Scan the numeric candidates that no bound serves; list the others with their bounds."""
     cdef Py_ssize_t i, side, slot, n_missing, count = 0, size = self.rows.size
     cdef bint boundable = self.rule.n_targets == 1 and self.labels.mass == NULL
-    cdef Candidate candidate
+    cdef int32_t feature
     cdef const int32_t* order
     for i in range(n_drawn):
-        candidate.feature = self.shuffled[i]
-        if self.features.n_levels[candidate.feature]:
+        feature = self.shuffled[i]
+        if self.features.n_levels[feature]:
             continue
         if self.features.ranks != NULL:
-            sort_feature(self, candidate.feature, i)
-        slot = self.features.slot[candidate.feature]
+            sort_feature(self, feature, i)
+        slot = self.features.slot[feature]
         order, n_missing = self.rows.orders + slot * size, self.rows.n_missing[slot]
-        if self.features.ties[candidate.feature] == MOSTLY_TIES and same_value(
-            feature_value(self, order[0], candidate.feature),
-            feature_value(self, order[size - 1], candidate.feature),
+        if self.features.ties[feature] == MOSTLY_TIES and same_value(
+            feature_value(self, order[0], feature), feature_value(self, order[size - 1], feature)
         ):
             continue
         for side in range(1 + (n_missing > 0)):
-            candidate.missing_right = side
-            candidate.discount = tie_break(2 * i + side)
-            if boundable and self.features.ties[candidate.feature] != MOSTLY_TIES:
-                self.candidates[count] = candidate
+            self.candidates[count].feature, self.candidates[count].missing_right = feature, side
+            self.candidates[count].discount = tie_break(2 * i + side)
+            if boundable and self.features.ties[feature] != MOSTLY_TIES:
                 count += 1
             else:
-                try_candidate(self, &candidate, best)
+                try_candidate(self, self.candidates + count, best)
     for i in range(0, count, 4):
         bound_four(self, self.candidates + i, count - i)
     return count
