@@ -62,9 +62,9 @@ class Case:
         return Job(runner, family, train, X_test, self.trees, measures, threads, params)
 
 
-def small_and_large(design: str, *peers: str) -> list[Case]:
+def small_and_large(design: str, *peers: str, small_only: tuple[str, ...] = ()) -> list[Case]:
     return [
-        Case(design, 2000, 10, 2000, ("grf", *peers), test_rows=2000),
+        Case(design, 2000, 10, 2000, ("grf", *peers, *small_only), test_rows=2000),
         Case(design, 30_000, 10, 200, ("grf", *peers)),
     ]
 
@@ -83,7 +83,10 @@ COMPARISONS = {
     "probability": small_and_large("three_classes"),
     "multi_arm": small_and_large("three_arms"),
     "linear_model": small_and_large("two_slopes"),
-    "survival": small_and_large("proportional_hazards", "grf_fast_logrank", "scikit_survival"),
+    # scikit-survival needs over four minutes for the large case.
+    "survival": small_and_large(
+        "proportional_hazards", "grf_fast_logrank", small_only=("scikit_survival",)
+    ),
     "causal_survival": small_and_large("survival_responders"),
 }
 

@@ -53,7 +53,9 @@ def _check_members(model: MemberModel, n_levels: Ints) -> None:
     _require(
         (starts[1:] > starts[:-1]).all() and _within(forest.members, forest.n_labels), "leaf arrays"
     )
-    columns = [c for c in (model.outcome, model.weights, model.event) if c is not None]
+    columns = [
+        c for c in (model.outcome, model.weights, model.event, model.counts) if c is not None
+    ]
     _require(all(column.shape == (forest.n_labels,) for column in columns), "outcomes and leaves")
     _require(not np.isnan(model.outcome).any(), "outcomes and leaves")
 

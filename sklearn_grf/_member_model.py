@@ -28,7 +28,7 @@ class LocalSample:
         self.model, n_labels = model, len(model.outcome)
         if query is None:
             self.indices, self.indptr = np.arange(n_labels, dtype=np.int32), np.array([0, n_labels])
-            self.data = np.full(n_labels, 1 / n_labels)
+            self.data = model.counts / model.counts.sum()
         else:
             self.neighbours = model.forest.neighbours(query)
             self.data, self.indices, self.indptr = self.neighbours.weights()
@@ -69,13 +69,17 @@ def _read_block(job: _Reading, query: Query) -> tuple[Array, ...]:
 
 @dataclass(frozen=True)
 class MemberModel:
-    """Members are labelled by the rank of their outcome, so that sorted weights are too."""
+    """Members are labelled by the rank of their outcome, so that sorted weights are too.
+
+    Rows that agree in outcome, event and weight share a label, which shortens lists of weights.
+    """
 
     forest: MemberForest
     variance: VarianceMethod
     outcome: Floats  # sorted
     weights: Floats | None
     event: Floats | None
+    counts: Ints  # of rows with each label
 
     @classmethod
     def fit(
@@ -89,16 +93,18 @@ class MemberModel:
         old: MemberForest | None = None,
     ) -> Self:
         data = training.data
-        order = data.active[np.argsort(outcome[data.active], kind="stable")]
-        ranks = np.zeros(len(data), np.int32)
-        ranks[order] = np.arange(len(order))
+        keys = [key for key in (data.unit_weights, event, outcome) if key is not None]
+        order = data.active[np.lexsort([key[data.active] for key in keys])]
+        is_new = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
+        ranks, firsts = np.zeros(len(data), np.int32), order[is_new]
+        ranks[order] = is_new.cumsum() - 1
         batches = grow_batches(
             training, labeling, recipe, with_members, ranks, old.grown() if old else None
         )
-        weights, event = (v if v is None else v[order] for v in (data.unit_weights, event))
-        forest = MemberForest.of(join(batches), len(order))
+        weights, event = (v if v is None else v[firsts] for v in (data.unit_weights, event))
+        forest = MemberForest.of(join(batches), len(firsts))
         variance = VarianceMethod.of(forest.trees, data, recipe.sampling, jackknife)
-        return cls(forest, variance, outcome[order], weights, event)
+        return cls(forest, variance, outcome[firsts], weights, event, np.bincount(ranks[order]))
 
     def read(
         self, query: Query, workers: Workers, reader: Reader, argument: Any, spread: bool = False
