@@ -102,8 +102,8 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
     ci_group_size : int, default=2
         Trees in each little bag. Little-bag standard errors need at least 2.
     variance_method : {"little_bags", "jackknife"}, default="little_bags"
-        Little bags, or the infinitesimal jackknife of Wager and Athey (2018), which needs more
-        trees than there are rows to be as precise.
+        Little bags, or the infinitesimal jackknife of Wager and Athey (2018), which needs about
+        as many trees as rows to be as precise.
     equalize_cluster_weights : bool, default=False
         Draw equally many rows from each cluster, so that clusters count equally.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
