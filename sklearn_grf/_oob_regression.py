@@ -24,7 +24,8 @@ def forest_regression(
     """Predict the (n, D) target out-of-bag.
 
     The settings depend on the number of rows alone, so residuals stay the same along a tuning
-    grid. They keep the Monte Carlo variance below about 1% of the noise: more trees buy nothing.
+    grid. They aim at a Monte Carlo variance of about 1% of the noise, trading a little error
+    for speed.
     """
     data = training.data
     n_rows, weights = len(data.active), data.unit_weights

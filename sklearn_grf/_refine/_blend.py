@@ -54,7 +54,9 @@ class Mix:
 
 
 def pieces(values: Floats, edges: Floats) -> Floats:
-    """Cut (rows, T) values into a low, a middle and a high part, which add up to them."""
+    """Cut (rows, T) values into a low, a middle and a high part, which add up to them plus
+    a constant.
+    """
     low, high = edges
     return np.stack([np.minimum(values, low), values.clip(low, high), np.maximum(values, high)], 1)
 
