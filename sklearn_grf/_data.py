@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from ._parallel import Workers
-from ._typing import Array, Floats, Ints
-
-FEW_VALUES = 32  # below this many distinct values, bounds that ignore ties are too loose to help
+from ._presort import Presorted, presort
+from ._typing import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -69,59 +68,6 @@ class Data:
 
 
 @dataclass(frozen=True)
-class SortedFeatures:
-    """Every numeric feature's order of the active rows, which all trees of a fit share."""
-
-    values: Floats
-    n_levels: Ints
-    slot: Ints  # each feature's row of `orders`; -1 if categorical
-    ties: Array  # 0: none, 1: some, 2: mostly
-    orders: Array  # (numeric features, active rows); NaN first
-    n_missing: Ints  # per feature
-    ranks: Array  # (features, rows), which stand in for the orders; or empty
-
-    def missing_per_order(self) -> Ints:
-        return np.append(self.n_missing[self.slot >= 0], 0)
-
-    def with_order(self, values: Floats, active: Ints) -> Self:
-        """Append the order of an outcome."""
-        order = active[np.argsort(values[active])]
-        return replace(self, orders=np.vstack([self.orders, order]))
-
-    @cached_property
-    def as_ranks(self) -> "SortedFeatures":
-        ranks = np.zeros(self.values.shape[::-1], np.int32)
-        positions = np.arange(self.orders.shape[1], dtype=np.int32)
-        for feature in np.flatnonzero(self.slot >= 0):
-            ranks[feature, self.orders[self.slot[feature]]] = positions
-        return replace(
-            self, slot=np.full_like(self.slot, -1), orders=self.orders[:0].copy(), ranks=ranks
-        )
-
-
-def sort_features(data: Data, workers: Workers) -> SortedFeatures:
-    numeric, active = np.flatnonzero(data.n_levels == 0), data.active
-    slot = np.full(len(data.n_levels), -1, np.int32)
-    slot[numeric] = np.arange(len(numeric))
-    ties = np.full(len(slot), 2, np.uint8)
-    orders = np.empty((len(numeric), len(active)), np.int32)
-    n_missing = np.zeros(len(slot), np.int32)
-
-    def sort(feature: int) -> None:
-        values = data.X[:, feature][active]
-        missing = np.isnan(values)
-        values[missing] = -np.inf
-        order = np.argsort(values)
-        orders[slot[feature]], n_missing[feature] = active[order], missing.sum()
-        values = values[order]
-        distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
-        ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
-
-    workers.for_values(orders.size).on_threads(sort, numeric.tolist())
-    return SortedFeatures(data.X, data.n_levels, slot, ties, orders, n_missing, np.empty(0))
-
-
-@dataclass(frozen=True)
 class Training:
     """What the forests of one fit share. It is dropped afterwards, with its sorted features."""
 
@@ -130,8 +76,12 @@ class Training:
     bases: dict[float, Any] = field(default_factory=dict)  # of the additive model, by share of rows
 
     @cached_property
-    def features(self) -> SortedFeatures:
-        return sort_features(self.data, self.workers)
+    def sorted_features(self) -> Presorted:
+        return presort(self.data.X, self.data.n_levels, self.data.active, self.workers, False)
+
+    @cached_property
+    def binned_features(self) -> Presorted:
+        return presort(self.data.X, self.data.n_levels, self.data.active, self.workers, True)
 
 
 def location_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

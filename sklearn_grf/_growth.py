@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._data import Data, SortedFeatures, Training
+from ._data import Data, Training
 from ._parallel import Workers, slices
+from ._presort import Presorted
 from ._sampling import Plan, Sampling
 from ._task import Labeling, Splitting, Task
 from ._tree._grow import grow
@@ -18,8 +19,9 @@ from ._tree._route import route
 from ._tree._sample import draw
 from ._typing import Array, Floats, Ints
 
-# With this many features for each one tried, sorting those beats keeping all of them sorted.
-WIDE = 6
+# Counting in bins beats partitioning every feature's order when features are many, unless nodes
+# get tiny, and also when a node tries few of them. Small fits gain too little to give up exactness.
+BINNED_FEATURES, BINNED_PARENT, BINNED_ROWS, WIDE = 15, 10, 4000, 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def with_members(filled: Filled, labels: Ints) -> Grown:
 
 @dataclass(frozen=True)
 class _Growing:
-    features: SortedFeatures
+    features: Presorted
     plan: Plan
     task: Task
     min_leaf_rows: int
@@ -74,6 +76,13 @@ def _grow_batch(job: _Growing, table: Array) -> Any:
     return job.finish(Filled(trees, estimation_rows, leaves), job.argument)
 
 
+def _bins_pay(data: Data, task: Task, splitting: Splitting) -> bool:
+    n_numeric = np.count_nonzero(data.n_levels == 0)
+    is_wide = n_numeric > WIDE * splitting.mean_features(len(data.n_levels))
+    is_large = len(data.active) >= BINNED_ROWS and task.smallest_parent >= BINNED_PARENT
+    return bool(n_numeric >= BINNED_FEATURES and (is_wide or is_large))
+
+
 def grow_batches(
     training: Training,
     labeling: Labeling,
@@ -85,12 +94,11 @@ def grow_batches(
 ) -> Iterator[Any]:
     """Yield any `old` trees, then `finish(batch, argument)` for each batch of the others."""
     data = training.data
-    plan, features = recipe.sampling.plan(data), training.features
-    if len(features.orders) > WIDE * recipe.splitting.mean_features(data.X.shape[1]):
-        features = features.as_ranks
+    plan, task = recipe.sampling.plan(data), Task(labeling, recipe.splitting, data.X.shape[1])
+    binned = _bins_pay(data, task, recipe.splitting)
+    features = training.binned_features if binned else training.sorted_features
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
-    task = Task(labeling, recipe.splitting, data.X.shape[1])
     job = _Growing(features, plan, task, int(recipe.splitting.prune), finish, argument)
     table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[
         len(old.trees) if old else 0 :

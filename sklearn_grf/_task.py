@@ -61,6 +61,7 @@ class Task:
         vars(self).update(vars(labeling))
         self.n_balanced = labeling.n_treatments if splitting.stabilize else 0
         self.min_rows = min(splitting.min_rows, len(labeling.columns))
+        self.smallest_parent = 4 * self.min_rows if self.n_balanced else self.min_rows + 1
         self.alpha, self.penalty = splitting.alpha, splitting.penalty
         self.max_depth = splitting.max_depth or len(labeling.columns)
         self.class_codes = helmert(len(labeling.quantiles) + 1).T

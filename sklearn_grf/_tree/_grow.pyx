@@ -1,7 +1,8 @@
 """Grow trees on their splitting rows.
 
-Each node owns a contiguous range of rows and, for every numeric feature, an order of that range.
-A split renumbers the rows so that both children are contiguous again, the larger one first.
+Each node owns a contiguous range of rows and, unless the features are binned, an order of that
+range for every numeric one. A split renumbers the rows so that both children are contiguous
+again, the larger one first.
 """
 
 import numpy as np
@@ -9,10 +10,10 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ._categories cimport write_level_set
-from ._node cimport Candidate, Level, Split, Splitter, feature_value
+from ._node cimport AHEAD, GROUP, N_BINS, Candidate, Level, Split, Splitter, feature_value
 from ._relabel cimport Relabeler, relabeler
 from ._split cimport find_split, order_of
 from ._types cimport Node, Tree, leaf_code, level_words
@@ -57,15 +58,15 @@ cdef class Grower:
         self.n_rows, self.n_columns = task.columns.shape
         self.n_orders, self.n_sorted = features.orders.shape
         self.max_depth = task.max_depth
-        self.smallest_parent = 4 * task.min_rows if task.n_balanced else task.min_rows + 1
+        self.smallest_parent = task.smallest_parent
         self.all_orders = <int32_t*>self.hold(features.orders, np.int32)
-        self.all_missing = <int32_t*>self.hold(features.missing_per_order(), np.int32)
+        self.all_missing = <int32_t*>self.hold(features.n_missing, np.int32)
         self.all_columns = <double*>self.hold(task.columns, np.float64)
         self.renumbered = self.integers(self.n_rows)
         self.orders = self.integers(self.n_orders * capacity + 1)
         self.set_aside = self.integers(self.n_orders * capacity // 2 + 1)
         self.n_missing = self.integers(self.n_orders * STACK_SIZE + 1)
-        self.ids = self.integers(2 * capacity)
+        self.ids = <int32_t*>self.hold(np.zeros(2 * capacity + AHEAD, np.int32), np.int32)
         self.columns = self.doubles(2 * self.n_columns * capacity)
         self.describe(features, task)
         self.allocate(features, task)
@@ -86,9 +87,11 @@ cdef class Grower:
         s.features.values = <double*>self.hold(features.values, np.float64)
         s.features.count = features.values.shape[1]
         s.features.n_levels = <int32_t*>self.hold(features.n_levels, np.int32)
-        s.features.slot = <int32_t*>self.hold(features.slot.copy(), np.int32)
+        s.rows.slot = <int32_t*>self.hold(features.slot.copy(), np.int32)
         s.features.ranks = <int32_t*>self.hold(features.ranks, np.int32)
-        s.features.n_missing = <int32_t*>self.hold(features.n_missing, np.int32)
+        s.features.bins = <uint32_t*>self.hold(features.bins, np.uint32)
+        s.features.bins_per_row = (s.features.count + GROUP - 1) // GROUP
+        s.features.mixed = <uint32_t*>self.hold(features.mixed, np.uint32)
         s.features.n_rows = self.n_rows
         s.features.ties = <uint8_t*>self.hold(features.ties, np.uint8)
         s.rule.treatment_at, s.rule.instrument_at = task.treatment_at, task.instrument_at
@@ -121,21 +124,31 @@ cdef class Grower:
         s.level_rank = <int32_t*>self.hold(np.full(n_levels, -1), np.int32)
         s.levels = <Level*>self.doubles(n_levels * sizeof(Level) // 8)
         s.level_sums = self.doubles(n_levels * (n_targets + 2))
-        if s.features.ranks != NULL:
-            s.rows.orders = self.integers(s.features.count * rows)
-            s.rows.n_missing = self.integers(s.features.count)
-            s.row_of_rank = self.integers(self.n_rows)
-            s.rank_bits = <uint32_t*>self.hold(np.zeros(self.n_rows // 16 + 2), np.uint32)
+        if s.features.bins != NULL:
+            self.allocate_bins(n_targets // 2 + 2)
+
+    cdef allocate_bins(self, Py_ssize_t n_words):
+        cdef Splitter* s = &self.splitter
+        cdef Py_ssize_t n_groups = s.features.bins_per_row
+        s.rows.orders = self.integers(s.features.count * self.capacity)
+        s.rows.n_missing = self.integers(s.features.count)
+        s.bins.words = <int64_t*>self.doubles(n_words * self.capacity)
+        s.bins.cells = <int64_t*>self.doubles(n_words * n_groups * GROUP * N_BINS)
+        s.bins.groups, s.bins.place = self.integers(n_groups + 1), self.integers(n_groups)
+        s.bins.unsorted = <uint32_t*>self.integers(s.features.count)
+        s.bins.keys = <uint64_t*>self.doubles(2 * self.capacity)
+        s.bins.peaks = <float*>self.integers(2 * n_groups * GROUP)
 
     cdef void load(self, const int32_t* rows, Py_ssize_t size) noexcept nogil:
         """Filter the sorted features down to one tree's rows."""
         cdef Py_ssize_t i, c, slot, start, end
         cdef int32_t* renumbered = self.renumbered
         cdef int32_t* out
-        memset(renumbered, 255, self.n_rows * sizeof(int32_t))
-        for i in range(size):
-            renumbered[rows[i]] = i
-            self.ids[i] = rows[i]
+        memcpy(self.ids, rows, size * sizeof(int32_t))
+        if self.n_orders:
+            memset(renumbered, 255, self.n_rows * sizeof(int32_t))
+            for i in range(size):
+                renumbered[rows[i]] = i
         for c in range(self.n_columns):
             for i in range(size):
                 self.columns[c * self.capacity + i] = self.all_columns[rows[i] * self.n_columns + c]
@@ -161,7 +174,7 @@ cdef class Grower:
         self.node_orders = self.orders + node.start * self.n_orders
         self.node_missing = self.n_missing + height * self.n_orders
         self.splitter.rows.outcome_order = self.node_orders + max(0, self.n_orders - 1) * node.size
-        if self.splitter.features.ranks == NULL:
+        if self.splitter.features.bins == NULL:
             self.splitter.rows.orders = self.node_orders
             self.splitter.rows.n_missing = self.node_missing
 
@@ -187,6 +200,12 @@ cdef class Grower:
         cdef int32_t* renumbered = self.renumbered
         cdef int32_t* orders = self.node_orders
         cdef int32_t* n_missing = self.node_missing
+        cdef bint both = self.may_split(children[1].size, children[1].depth)
+        self.move_rows(large_rows, children)
+        if both:
+            self.move_rows(small_rows, children + 1)
+        if not self.n_orders:
+            return
         for i in range(children[0].size):
             renumbered[large_rows[i]] = i
         for i in range(children[1].size):
@@ -197,10 +216,8 @@ cdef class Grower:
                 moved += renumbered[orders[slot * size + i]] < 0
             n_missing[slot] -= moved
             n_missing[slot + self.n_orders] = moved
-        self.move_rows(large_rows, children)
         # A stable partition of all the orders as one array leaves each child's orders in a row.
-        if self.may_split(children[1].size, children[1].depth):
-            self.move_rows(small_rows, children + 1)
+        if both:
             divide_rows(orders, self.n_orders * size, renumbered, self.set_aside)
         else:
             keep_rows(orders, self.n_orders * size, renumbered, orders)

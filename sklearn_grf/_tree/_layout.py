@@ -7,6 +7,8 @@ import numpy as np
 
 from .._typing import Array
 
+N_BINS, GROUP = 32, 4  # as in _node.pxd
+
 NODE = np.dtype(
     [
         ("threshold", "f8"),

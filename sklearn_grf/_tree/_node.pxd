@@ -1,6 +1,7 @@
 # What the stages of growing share about the node being split.
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from ._random cimport Stream
 
@@ -9,12 +10,20 @@ cdef struct Features:
     const double* values      # (rows, count), row-major
     Py_ssize_t count
     const int32_t* n_levels   # 0 for a numeric feature
-    int32_t* slot             # which of a node's orders is this feature's; -1 if it has none
     const uint8_t* ties       # a Ties value
-    # When few of many features are tried, nodes keep no orders and sort the ones that they draw.
-    const int32_t* ranks      # (count, n_rows); NULL if orders are kept
-    const int32_t* n_missing  # per feature
+    # Nodes either keep an order of every numeric feature, or count their rows in bins.
+    const uint32_t* bins      # (n_rows, bins_per_row), a byte a feature; NULL if orders are kept
+    Py_ssize_t bins_per_row
+    const uint32_t* mixed     # per feature, a bit for each bin that holds several values
+    const int32_t* ranks      # (count, n_rows); negative if missing
     Py_ssize_t n_rows
+
+
+cdef enum:
+    N_BINS = 32  # bin 0 holds the missing values
+    GROUP = 4  # features whose bins share a word
+    ALL_BINS = -1
+    AHEAD = 12  # rows whose bins are prefetched; `ids` can be read this far past a node
 
 
 cdef enum Ties:
@@ -42,6 +51,7 @@ cdef struct Rows:
     const int32_t* ids        # rows of the feature matrix
     const double* columns     # column c starts at c * stride
     Py_ssize_t stride
+    int32_t* slot             # which order is each feature's; -1 if it has none yet
     int32_t* orders           # order s starts at s * size; NaN sorts first
     int32_t* n_missing        # per order
     const int32_t* outcome_order  # for quantiles and log-rank
@@ -61,7 +71,9 @@ cdef struct Candidate:
     int32_t feature
     int32_t missing_right
     double discount           # multiplies the gain
-    double bound              # no cut of this candidate scores more
+    double bound              # no cut of this candidate scores more; with bins, no cut at an edge
+    uint32_t bins             # a bit for each that must be sorted; none before the first try
+    int32_t first, last       # the cuts to try
 
 
 cdef struct Split:
@@ -76,11 +88,25 @@ cdef struct Level:
     int32_t size
 
 
+cdef struct Bins:
+    bint in_use               # at this node
+    int64_t* words            # (words, size): what each row adds to a cell
+    int64_t* cells            # (words, groups counted, N_BINS, GROUP)
+    Py_ssize_t word_stride
+    int32_t* groups           # those counted
+    int32_t* place            # of each among them
+    Py_ssize_t n_ordered      # features whose rows the node has put in order of bin
+    uint32_t* unsorted        # per order, a bit for each bin that is still unsorted
+    uint64_t* keys
+    float* peaks              # (groups counted, missing side, GROUP) largest gains
+
+
 cdef struct Splitter:
     Features features
     Rule rule
     Rows rows
     Labels labels
+    Bins bins
     Stream stream
     Py_ssize_t fewest         # rows on either side, before the conditions that depend on order
     Py_ssize_t fewest_events
@@ -97,8 +123,6 @@ cdef struct Splitter:
     Level* levels
     Py_ssize_t n_present
     double* level_sums
-    int32_t* row_of_rank
-    uint32_t* rank_bits       # a two-level bit set, all zero between calls
 
 
 cdef inline double feature_value(const Splitter* self, int32_t row, int32_t feature) noexcept nogil:
@@ -109,6 +133,14 @@ cdef inline const double* row_column(const Splitter* self, Py_ssize_t column) no
     if column < 0:
         return NULL
     return self.rows.columns + column * self.rows.stride
+
+
+cdef inline Candidate whole_order(
+    const Splitter* self, int32_t feature, bint missing_right, Py_ssize_t draw
+) noexcept nogil:
+    # Small nodes often split alike on several features. The first drawn wins, not the rounding.
+    cdef double discount = 1 - 1e-10 * (2 * draw + missing_right)
+    return Candidate(feature, missing_right, discount, INFINITY, ALL_BINS, 0, self.rows.size)
 
 
 cdef inline Py_ssize_t share_of(Py_ssize_t size, double share) noexcept nogil:

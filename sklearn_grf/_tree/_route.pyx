@@ -8,15 +8,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
-from ._types cimport Node, Tree, leaf_code, level_of
-
-cdef extern from *:
-    """
-    #if !defined(__GNUC__)
-    #define __builtin_prefetch(address)
-    #endif
-    """
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+from ._types cimport Node, Tree, leaf_code, level_of, prefetch
 
 cdef enum:
     BATCH = 2048

@@ -2,18 +2,20 @@
 
 A candidate is an order of the node's rows: by a numeric feature with NaN first, the same with
 NaN last, or by level. `scan` finds the best cut of any order. Most candidates never reach it,
-because a cheap bound shows that they cannot win.
+because a cheap bound shows that they cannot win, or their histogram that they hardly can.
 """
 
-from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
+from ._bins cimport focus_on_best_edge, list_by_bins, order_by_bin, sort_feature
 from ._categories cimport assess_levels, order_by_level
-from ._node cimport MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value
+from ._node cimport ALL_BINS, MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value, whole_order
 from ._random cimport next_below, next_uniform
 from ._rules cimport set_limits, set_penalties, smallest_child
-from ._sort cimport sort_distinct
+
+cdef enum:
+    GROUP_COST = 32  # a group's histograms take as long as sorting and bounding this many values
 
 cdef double TIE = 1 + 1e-12  # a later cut must win by this factor, so rounding breaks no tie
 
@@ -41,11 +43,14 @@ ctypedef fused Width:
 cdef const int32_t* order_of(
     Splitter* self, const Candidate* candidate, Py_ssize_t spare
 ) noexcept nogil:
-    cdef Py_ssize_t size = self.rows.size, slot = self.features.slot[candidate.feature]
+    cdef Py_ssize_t size = self.rows.size
     cdef int32_t* out = self.spare_orders + spare * size
-    if slot < 0:
+    if self.features.n_levels[candidate.feature]:
         order_by_level(self, candidate.feature, out)
         return out
+    if self.bins.in_use:
+        order_by_bin(self, candidate)
+    cdef Py_ssize_t slot = self.rows.slot[candidate.feature]
     cdef const int32_t* order = self.rows.orders + slot * size
     if not candidate.missing_right:
         return order
@@ -96,9 +101,10 @@ cdef void scan(
     cdef const int32_t* order = order_of(self, candidate, 0)
     cdef const double* targets = self.labels.targets
     cdef const double* mass = self.labels.mass
-    cdef const double* factors = self.factors
+    cdef const double* reciprocals = self.reciprocals
     cdef Py_ssize_t j, row, cut = 0, size = self.rows.size, n_left = 0
-    cdef Py_ssize_t first = self.fewest, last = size - self.fewest
+    cdef Py_ssize_t first = max(self.fewest, candidate.first)
+    cdef Py_ssize_t last = min(size - self.fewest, candidate.last)
     cdef double total = self.labels.total_mass, left = 0, gain = 0, masses = 1
     cdef double to_beat = best.score / candidate.discount
     cdef bint tied = self.features.ties[candidate.feature] != NO_TIES, narrowed = False
@@ -122,7 +128,7 @@ cdef void scan(
                 sums[j] += targets[row * width + j]
                 gain += sums[j] * sums[j]
             if mass == NULL:
-                gain *= factors[cut]
+                gain *= reciprocals[cut] + reciprocals[size - cut]
                 if settled:  # no branch to mispredict
                     n_left += (cut - n_left) & -<Py_ssize_t>(gain > to_beat)
                     gain *= TIE
@@ -139,7 +145,7 @@ cdef void scan(
             break
         if not narrowed:
             narrowed = True
-            last = size - smallest_child(self, order + size - 1, -1, size - cut)
+            last = min(last, size - smallest_child(self, order + size - 1, -1, size - cut))
             if cut > last:
                 break
             first = smallest_child(self, order, 1, last)
@@ -212,30 +218,6 @@ cdef Py_ssize_t draw_features(Splitter* self) noexcept nogil:
     return count + 1
 
 
-cdef void sort_feature(Splitter* self, int32_t feature, Py_ssize_t slot) noexcept nogil:
-    cdef Py_ssize_t i, j, size = self.rows.size, n_rows = self.features.n_rows
-    cdef const int32_t* all_ranks = self.features.ranks + feature * n_rows
-    cdef int32_t* order = self.rows.orders + slot * size
-    cdef int32_t* ranks = self.spare_orders
-    cdef int32_t below, n_missing = 0, first_observed = self.features.n_missing[feature]
-    for i in range(size):
-        ranks[i] = all_ranks[self.rows.ids[i]]
-        n_missing += ranks[i] < first_observed
-    self.features.slot[feature], self.rows.n_missing[slot] = slot, n_missing
-    if size <= 64:  # counting is quadratic, but it vectorises and never branches
-        for i in range(size):
-            below = 0
-            for j in range(size):
-                below += ranks[j] < ranks[i]
-            order[below] = i
-        return
-    for i in range(size):
-        self.row_of_rank[ranks[i]] = i
-    sort_distinct(ranks, size, self.rank_bits, self.rank_bits + n_rows // 32 + 1, n_rows // 1024 + 1)
-    for i in range(size):
-        order[i] = self.row_of_rank[ranks[i]]
-
-
 cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) noexcept nogil:
     """Scan the numeric candidates that no bound serves; list the others with their bounds."""
     cdef Py_ssize_t i, side, slot, n_missing, count = 0, size = self.rows.size
@@ -246,17 +228,16 @@ cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) no
         feature = self.shuffled[i]
         if self.features.n_levels[feature]:
             continue
-        if self.features.ranks != NULL:
+        if self.features.bins != NULL:
             sort_feature(self, feature, i)
-        slot = self.features.slot[feature]
+        slot = self.rows.slot[feature]
         order, n_missing = self.rows.orders + slot * size, self.rows.n_missing[slot]
         if self.features.ties[feature] == MOSTLY_TIES and same_value(
             feature_value(self, order[0], feature), feature_value(self, order[size - 1], feature)
         ):
             continue
         for side in range(1 + (n_missing > 0)):
-            self.candidates[count].feature, self.candidates[count].missing_right = feature, side
-            self.candidates[count].discount = tie_break(2 * i + side)
+            self.candidates[count] = whole_order(self, feature, side, i)
             if boundable and self.features.ties[feature] != MOSTLY_TIES:
                 count += 1
             else:
@@ -266,25 +247,26 @@ cdef Py_ssize_t list_numeric(Splitter* self, Py_ssize_t n_drawn, Split* best) no
     return count
 
 
-cdef inline double tie_break(Py_ssize_t position) noexcept nogil:
-    # Small nodes often split alike on several features. The first drawn wins, not the rounding.
-    return 1 - 1e-10 * position
-
-
 cdef bint find_split(Splitter* self, Split* best) noexcept nogil:
     if not set_limits(self):
         return False
     cdef Py_ssize_t i, k, leader, size = self.rows.size, n_drawn = draw_features(self)
     cdef Candidate* candidates = self.candidates
+    cdef Candidate* chosen
     cdef double highest
-    if self.labels.mass == NULL:
+    self.bins.in_use = self.features.bins != NULL and (
+        size * n_drawn > GROUP_COST * min(n_drawn, self.features.bins_per_row)
+    )
+    if self.labels.mass == NULL and not self.bins.in_use:
         for k in range(self.fewest, size - self.fewest + 1):
             self.factors[k] = self.reciprocals[k] + self.reciprocals[size - k]
     best.n_left, best.score = 0, 1e-20 * self.labels.total_mass  # above a pure node's rounding
-    cdef Py_ssize_t count = list_numeric(self, n_drawn, best)
+    cdef Py_ssize_t count = (
+        list_by_bins(self, n_drawn) if self.bins.in_use else list_numeric(self, n_drawn, best)
+    )
     for i in range(n_drawn):
         if self.features.n_levels[self.shuffled[i]]:
-            candidates[count] = Candidate(self.shuffled[i], False, tie_break(2 * i), INFINITY)
+            candidates[count] = whole_order(self, self.shuffled[i], False, i)
             assess_levels(self, candidates + count)
             count += 1
     while True:
@@ -294,5 +276,12 @@ cdef bint find_split(Splitter* self, Split* best) noexcept nogil:
             highest = candidates[i].bound if candidates[i].bound > highest else highest
         if leader < 0:
             return best.n_left > 0
-        try_candidate(self, candidates + leader, best)
-        candidates[leader].bound = 0
+        chosen = candidates + leader
+        if not chosen.bins:
+            focus_on_best_edge(self, chosen)
+        try_candidate(self, chosen, best)
+        if chosen.bins != <uint32_t>ALL_BINS and best.score < 0.999 * chosen.bound:
+            # The best edge is not admissible, so the best cut may be anywhere.
+            chosen.bins, chosen.first, chosen.last = ALL_BINS, 0, size
+        else:
+            chosen.bound = 0

@@ -2,6 +2,14 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
+cdef extern from *:
+    """
+    #if !defined(__GNUC__)
+    #define __builtin_prefetch(address)
+    #endif
+    """
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
+
 
 cdef packed struct Node:
     double threshold      # for a categorical split, the offset of its level set

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from split_oracle import Problem, gain, numeric_splits, pseudo_outcomes, walk
 
 from sklearn_grf import _task
-from sklearn_grf._data import Data, sort_features
+from sklearn_grf._data import Data, Training
 from sklearn_grf._parallel import Workers
+from sklearn_grf._presort import cut_into_bins
 from sklearn_grf._sampling import Sampling
 from sklearn_grf._tree._grow import grow
 from sklearn_grf._tree._sample import draw
@@ -52,10 +53,10 @@ def make_problem(rng, kind, X, weighted):
     return problem, _task.by_gradient(y, w, lever, balanced, weights, problem.events)
 
 
-def grow_tree(data, labeling, splitting, wide=False):
+def grow_tree(data, labeling, splitting, binned=False):
     sampling = Sampling(0.8, honest=False)
-    table, features = sampling.seeded_table(1, 0), sort_features(data, Workers())
-    features = features.as_ranks if wide else features
+    table, training = sampling.seeded_table(1, 0), Training(data, Workers())
+    features = training.binned_features if binned else training.sorted_features
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
     lists, _ = draw(table, sampling.plan(data))
@@ -63,8 +64,9 @@ def grow_tree(data, labeling, splitting, wide=False):
     return trees, lists.rows[: lists.offsets[1]]
 
 
-def check_tree(X, problem, labeling, splitting):
-    trees, rows = grow_tree(Data(X, np.zeros(X.shape[1], np.int32)), labeling, splitting)
+def check_tree(X, problem, labeling, splitting, binned=False):
+    data = Data(X, np.zeros(X.shape[1], np.int32))
+    trees, rows = grow_tree(data, labeling, splitting, binned)
     for node_rows, left, _ in walk(trees, 0, X, rows):
         labels = (
             pseudo_outcomes(problem, node_rows) if len(node_rows) > splitting.min_rows else None
@@ -79,7 +81,7 @@ def check_tree(X, problem, labeling, splitting):
             assert best < 1e-12
         else:
             assert gain(problem, splitting, node_rows, labels, left) == pytest.approx(
-                best, rel=1e-7
+                best, rel=1e-4 if binned else 1e-7
             )
             assert min(left.mean(), 1 - left.mean()) >= splitting.alpha - 1e-12
     return len(trees.nodes)
@@ -143,12 +145,61 @@ def test_max_depth():
     assert len(grow_tree(Data(X, np.zeros(2, np.int32)), labeling, splitting)[0].nodes) == 7
 
 
-@pytest.mark.parametrize("kind", ["causal", "quantile"])
-def test_sorting_on_demand_grows_the_same_tree(kind):
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("weighted", "missing"), [(False, 0), (False, 0.2), (True, 0.2)])
+def test_bins_are_exact_for_features_with_few_values(kind, weighted, missing):
+    rng = np.random.default_rng(KINDS.index(kind))
+    X = make_features(rng, 150, missing).round().clip(-2, 2)
+    splitting = _task.Splitting(min_rows=3, max_features=500)
+    assert check_tree(X, *make_problem(rng, kind, X, weighted), splitting, binned=True) >= 2
+
+
+@pytest.mark.parametrize("kind", ["mean", "causal", "quantile", "log_rank"])
+@pytest.mark.parametrize(("n_features", "penalty"), [(6, 0), (6, 0.5), (30, 0)])
+def test_a_binned_split_beats_every_admissible_edge(kind, n_features, penalty):
     rng = np.random.default_rng(0)
-    X = make_features(rng, 1500, 0.2)
-    data = Data(X, np.zeros(6, np.int32))
-    labeling, splitting = make_problem(rng, kind, X, False)[1], _task.Splitting(max_features=3)
-    kept, sorted_late = (grow_tree(data, labeling, splitting, wide)[0] for wide in (False, True))
-    assert len(kept.nodes) > 30
-    assert kept.nodes.tolist() == sorted_late.nodes.tolist()
+    X = np.hstack([make_features(rng, 400, 0.2) for _ in range(n_features // 6)])
+    problem, labeling = make_problem(rng, kind, X, weighted=kind == "causal")
+    data = Data(X, np.zeros(n_features, np.int32))
+    splitting = _task.Splitting(max_features=500, max_depth=3, penalty=penalty)
+    bins = Training(data, Workers()).binned_features.bins.view(np.uint8)[:, :n_features]
+    coarse = np.where(bins > 0, bins, np.nan)
+    trees, rows = grow_tree(data, labeling, splitting, binned=True)
+    assert len(trees.nodes) >= 3
+    for node_rows, left, _ in walk(trees, 0, X, rows):
+        if left is not None:
+            labels = pseudo_outcomes(problem, node_rows)
+            cuts = [left, *numeric_splits(coarse[node_rows])]
+            taken, *others = (gain(problem, splitting, node_rows, labels, cut) for cut in cuts)
+            assert taken >= (1 - 2e-3) * max(0, *others)
+
+
+def test_bins_find_the_exact_edges_of_steps_narrower_than_a_bin():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 5))
+    edges = np.array([0.3, 0.304, 0.308, 0.312])
+    labeling = _task.by_mean(1.0 * (X[:, 2:3] > edges).sum(axis=1, keepdims=True), None)
+    splitting = _task.Splitting(max_features=500, alpha=0)
+    trees, rows = grow_tree(Data(X, np.zeros(5, np.int32)), labeling, splitting, binned=True)
+    assert sorted(trees.nodes["threshold"]) == [X[rows, 2][X[rows, 2] <= e].max() for e in edges]
+
+
+def test_bins_and_categories_compete():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(6, size=2000), rng.random((2000, 4))]
+    labeling = _task.by_mean((2 * (X[:, :1] % 2) + (X[:, 3:4] > 0.4)), None)
+    data = Data(X, np.array([6, 0, 0, 0, 0], np.int32))
+    trees, _ = grow_tree(data, labeling, _task.Splitting(max_features=500), binned=True)
+    assert trees.nodes["feature"].tolist() == [0, 3, 3]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(counts=st.lists(st.integers(1, 200), max_size=80), n_missing=st.integers(1, 100))
+def test_bins_keep_the_order_and_never_part_equal_values(counts, n_missing):
+    values = np.r_[np.full(n_missing, -np.inf), np.arange(len(counts)).repeat(counts)]
+    bins, mixed = cut_into_bins(values, n_missing)
+    steps = np.diff(bins.astype(int))
+    assert (steps >= 0).all()
+    assert not steps[values[1:] == values[:-1]].any()
+    assert np.array_equal(bins == 0, np.isinf(values))
+    assert mixed == sum(1 << b for b in range(32) if len(set(values[bins == b])) > 1)

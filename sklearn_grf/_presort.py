@@ -1,0 +1,78 @@
+"""Sort each numeric feature once a fit, into the orders or the bins that all its trees share."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ._parallel import Workers
+from ._tree._layout import GROUP, N_BINS
+from ._typing import Array, Floats, Ints
+
+FEW_VALUES = 32  # below this many distinct values, bounds that ignore ties are too loose to help
+
+
+@dataclass(frozen=True)
+class Presorted:
+    """Either every numeric feature has an order, or it has bins and ranks. The rest is empty."""
+
+    values: Floats
+    n_levels: Ints
+    slot: Ints  # each feature's row of `orders`; -1 if it has none
+    ties: Array  # 0: none, 1: some, 2: mostly
+    orders: Array  # (orders, active rows); NaN first
+    n_missing: Ints  # per order
+    bins: Array  # (rows, groups of features), a byte for each feature
+    mixed: Array  # per feature, a bit for each bin that holds several values
+    ranks: Array  # (features, rows)
+
+    def with_order(self, values: Floats, active: Ints) -> Self:
+        """Append the order of an outcome."""
+        orders = np.vstack([self.orders, active[np.argsort(values[active])]])
+        return replace(self, orders=orders, n_missing=np.append(self.n_missing, 0))
+
+
+def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, int]:
+    """Return the bins of sorted values, and a bit for each bin that holds several values.
+
+    Bin 0 is for the missing values. The others are about equally full, and a run of equal values
+    goes to the bin of its middle, so a common value has one to itself.
+    """
+    wanted = np.linspace(n_missing, len(values), N_BINS)[1:-1]
+    at = values[wanted.astype(np.intp).clip(max=len(values) - 1)]
+    start, end = values.searchsorted(at), values.searchsorted(at, "right")
+    inner = np.where(start + end < 2 * wanted, end, start)
+    edges = np.r_[0, n_missing, inner, len(values)]
+    occupied = np.flatnonzero(np.diff(edges))
+    mixed = occupied[values[edges[occupied]] < values[edges[occupied + 1] - 1]]
+    return np.arange(N_BINS, dtype=np.uint8).repeat(np.diff(edges)), int((1 << mixed).sum())
+
+
+def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: bool) -> Presorted:
+    (n_rows, n_features), numeric = X.shape, np.flatnonzero(n_levels == 0)
+    n_orders, n_binned = (0, n_features) if binned else (len(numeric), 0)
+    width = GROUP * -(-n_binned // GROUP)
+    slot = np.full(n_features, -1, np.int32)
+    slot[numeric[:n_orders]] = np.arange(n_orders)
+    ties, mixed = np.full(n_features, 2, np.uint8), np.zeros(width, np.uint32)
+    orders, n_missing = np.empty((n_orders, len(active)), np.int32), np.zeros(n_orders, np.int32)
+    ranks = np.empty((n_binned, n_rows), np.int32)
+    bins = np.ones((width, n_rows), np.uint8)  # the padding and categories are never missing
+
+    def sort(feature: int) -> None:
+        values = X[:, feature][active]
+        missing = np.isnan(values)
+        values[missing] = -np.inf
+        order = np.argsort(values)
+        values, order = values[order], active[order]
+        distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
+        ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
+        if binned:
+            ranks[feature][order] = np.arange(len(order)) - missing.sum()
+            bins[feature][order], mixed[feature] = cut_into_bins(values, missing.sum())
+        else:
+            orders[slot[feature]], n_missing[slot[feature]] = order, missing.sum()
+
+    workers.for_values(len(numeric) * len(active)).on_threads(sort, numeric.tolist())
+    packed = np.ascontiguousarray(bins.T).view("<u4")
+    return Presorted(X, n_levels, slot, ties, orders, n_missing, packed, mixed, ranks)
