@@ -17,7 +17,7 @@ from ._typing import Array, Bools, Floats, Ints
 from ._variance import VarianceMethod
 
 WEAK_FIRST_STAGE = 1.25  # squared, times the rows of a leaf: about a local F statistic of 10
-SAMPLED_ROWS = 512  # enough for the averages that need every tree's score
+SAMPLED_ROWS = 256  # enough for the averages that need every tree's score
 
 
 class OutOfBag(NamedTuple):
@@ -73,12 +73,22 @@ def _sampled_rows(training: Training) -> Ints:
     ]
 
 
-def _variance_ratio(model: MomentModel, query: Query) -> Floats:
-    solution, ratios = model.solve(query), []
-    for readout in np.eye(model.scale.size):
-        variance, noise = model.variance(model.forest.scores(solution, readout))
-        ratios.append(np.nansum(variance) / (noise[~np.isnan(variance)].sum() or 1))
-    return np.array(ratios)
+def _variances_of_block(model: MomentModel, query: Query) -> tuple[Array, ...]:
+    solution, readouts = model.solve(query), np.eye(model.scale.size)
+    return tuple(
+        np.transpose(
+            [model.variance(model.forest.scores(solution, r)) for r in readouts], (1, 2, 0)
+        )
+    )
+
+
+def _variance_ratio(training: Training, model: MomentModel) -> Floats:
+    data = training.data
+    query = Query(data.X, data.units).take(_sampled_rows(training))
+    parts = blocks(query, model.forest.trees)
+    variance, noise = map_blocks(_variances_of_block, model, query, parts, training.workers)
+    total_noise = noise.sum(axis=0, where=~np.isnan(variance))
+    return np.nansum(variance, axis=0) / np.where(total_noise > 0, total_noise, 1)
 
 
 def fit_model(
@@ -105,7 +115,7 @@ def fit_model(
         _solve_block, model, query, parts, training.workers, forest.trees
     )
     if refine:
-        ratio = _variance_ratio(model, query.take(_sampled_rows(training)))
+        ratio = _variance_ratio(training, model)
         blend, estimates = fit_blend(
             training, equation, recipe, forest, estimates, ratio, slope_features
         )

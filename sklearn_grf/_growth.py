@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._data import Data, Training
-from ._parallel import Workers, slices
+from ._parallel import Workers
 from ._presort import Presorted
 from ._sampling import Plan, Sampling
 from ._task import Labeling, Splitting, Task
@@ -103,7 +103,7 @@ def grow_batches(
     table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[
         len(old.trees) if old else 0 :
     ]
-    batches = [table[which] for which in slices(len(table), plan.trees_per_batch)]
+    batches = [table[which] for which in plan.batches(len(table))]
     return chain([old] if old else [], training.workers.map(_grow_batch, job, batches, label))
 
 
@@ -142,7 +142,7 @@ def refill(
     """Like `grow_batches` for grown trees, whose estimation rows are redrawn from their seeds."""
     plan = sampling.plan(data)
     job = _Refilling(trees, data.X, plan, min_leaf_rows, finish, argument)
-    return workers.map(_refill_batch, job, slices(len(trees), plan.trees_per_batch), "Filling")
+    return workers.map(_refill_batch, job, plan.batches(len(trees)), "Filling")
 
 
 def _append(whole: Array, part: Array) -> None:

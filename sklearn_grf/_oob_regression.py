@@ -29,7 +29,7 @@ def forest_regression(
     """
     data = training.data
     n_rows, weights = len(data.active), data.unit_weights
-    n_trees = max(32, min(200, 720_000 // n_rows) // coarseness)
+    n_trees = max(32, min(200, 720_000 // n_rows) // coarseness // 4 * 4)  # in even shares
     recipe = Recipe(n_trees, seed, splitting=Splitting(grown_leaf_size(5 * coarseness, 2 * n_rows)))
     equation = Equation.of_mean(target, data.row_weights())
     argument = Query(data.X, data.units), build_system(equation, weights)[1]

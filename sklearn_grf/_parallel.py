@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice, starmap
+from itertools import islice, pairwise, starmap
 from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
@@ -120,6 +121,13 @@ def _on_dask(
 
 def slices(size: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def even_slices(size: int, most: int) -> list[slice]:
+    """Cut a range into equal parts of at most `most`: one, or an even number to share out."""
+    n_parts = -(-size // most)
+    edges = np.linspace(0, size, 1 + n_parts + (1 < n_parts < size) * (n_parts % 2)).astype(int)
+    return list(starmap(slice, pairwise(edges.tolist())))
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._parallel import Workers, slices
+from ._parallel import Workers, even_slices
 from ._tree._layout import RowLists, Trees
 from ._tree._route import route
 from ._tree._sample import out_of_bag
@@ -38,10 +38,10 @@ def blocks(query: Query, trees: Trees, visits: int = 2_000_000) -> list[slice]:
     """
     n_rows, n_trees = len(query.X), len(trees)
     rows = max(visits // n_trees, 2 * int(trees.table["n_leaves"][0]))
-    n_blocks = -(-n_rows // max(1, min(rows, 4 * visits // n_trees, 8192)))
-    if n_rows * n_trees > 100_000:  # enough to share out, so make the shares even
-        n_blocks += n_blocks % 2
-    return slices(n_rows, max(1, -(-n_rows // max(1, n_blocks))))
+    rows = min(rows, 4 * visits // n_trees, 8192)
+    if n_rows * n_trees > 100_000:  # enough to share out
+        rows = min(rows, -(-n_rows // 2))
+    return even_slices(n_rows, max(1, rows))
 
 
 class _Blocks(Sequence[Query]):

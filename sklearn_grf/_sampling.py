@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._data import Data
+from ._parallel import even_slices
 from ._tree._layout import TREE
 from ._typing import Array, Ints
 
@@ -28,10 +29,12 @@ class Plan:
     rows_per_unit: int
     most_rows: int  # of one tree's splitting or estimation part
 
-    @property
-    def trees_per_batch(self) -> int:
-        # Enough work to hide Python's overhead, little enough to stay in cache and to interrupt.
-        return 2 * max(1, min(16, 100_000 // len(self.unit_rows)))
+    def batches(self, n_trees: int) -> list[slice]:
+        """Enough work to hide Python's overhead, little enough to share out and to interrupt."""
+        n_rows = len(self.unit_rows)
+        most = min(max(n_trees // 32, 50_000 // n_rows), 200_000 // n_rows, 32)
+        pairs = even_slices(-(-n_trees // 2), max(1, most // 2))  # a little bag is drawn once
+        return [slice(2 * part.start, 2 * part.stop) for part in pairs]
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
 from .._data import Training
-from .._parallel import one_blas_thread
+from .._parallel import even_slices, one_blas_thread
 from .._tree._piecewise import add_values, locate
-from .._typing import Array, Floats
+from .._typing import Array, Floats, Ints
 from ._shrinkage import CURVE, LINE, PRODUCT, SURFACE, Group, Problem, shrink
-from ._terms import N_FOLDS, Additive, describe, fold_of, parabola, standardise
+from ._terms import N_FOLDS, Additive, Feature, describe, fold_of, parabola, standardise
 
 MOST_FEATURES = {LINE: 120, CURVE: 12, PRODUCT: 10, SURFACE: 5}  # that each fold keeps
 DEGREES = {PRODUCT: [(1, 1)], SURFACE: [(1, 2), (2, 1), (2, 2)]}
 MOST_VALUES = 20_000_000  # of the feature matrix; beyond it, rows are thinned
+ROWS_PER_JOB = 2048
 
 
 class Basis:
@@ -38,14 +39,22 @@ class Basis:
         self.folds = fold_of(self.units)
         weights = data.row_weights()[self.rows]
         self.weights = weights / weights.mean()
-        self.columns = np.ascontiguousarray(data.X[self.rows].T)
         self.workers = training.workers
-        self.features = self._each_feature(lambda j: describe(self.columns[j], data.n_levels[j]))
-        self.places = self._each_feature(lambda j: locate(self.features[j].knots, self.columns[j]))
+        self.columns = np.empty((data.X.shape[1], len(self.rows)))
+
+        def gather(part: slice) -> None:
+            self.columns[:, part] = data.X[self.rows[part]].T
+
+        def study(j: int) -> tuple[Feature, tuple[Ints, Floats]]:
+            feature = describe(self.columns[j], data.n_levels[j])
+            return feature, locate(feature.knots, self.columns[j])
+
+        self.workers.on_threads(gather, even_slices(len(self.rows), ROWS_PER_JOB))
+        self.features, self.places = zip(*self._each_feature(study), strict=True)
         self.feature_units = np.array([feature.units for feature in self.features]).T
 
     def _each_feature(self, function: Callable[[int], Any]) -> list[Any]:
-        workers = self.workers.for_values(5 * len(self.rows))  # each job is one column
+        workers = self.workers.for_values(3 * len(self.rows))  # each job is one column
         return workers.on_threads(function, range(len(self.columns)))
 
     def fit(self, outcome: Floats, regressor: Floats) -> Additive:
@@ -83,18 +92,22 @@ class Basis:
     def _screen(self, strengths: Floats) -> list[Group]:
         """List the terms that any fold keeps. A fold's own rows never affect what it keeps."""
         ranks = (-strengths).argsort(axis=1, kind="stable").argsort(axis=1)
-        order = [int(j) for j in ranks[-1].argsort() if ranks[:, j].min() < MOST_FEATURES[LINE]]
+        best = ranks.min(axis=0).tolist()
+        order = [j for j in ranks[-1].argsort().tolist() if best[j] < MOST_FEATURES[LINE]]
         with_line = [j for j in order if self.features[j].units[1] < np.inf]
-        factors = [j for j in with_line if ranks[:, j].min() < MOST_FEATURES[PRODUCT]]
+        factors = [j for j in with_line if best[j] < MOST_FEATURES[PRODUCT]]
         terms: list[tuple[int, tuple[int, ...], int]] = [(LINE, (j,), 1) for j in with_line]
         terms += [(CURVE, (j,), len(self.features[j].table) - 1) for j in order]
         for kind, degrees in DEGREES.items():
             terms += [(kind, pair, len(degrees)) for pair in combinations(factors, 2)]
+        limits = [(f[0], f[-1], MOST_FEATURES[kind]) for kind, f, _ in terms]
+        first, last, limit = np.array(limits, np.intp).reshape(-1, 3).T
+        passed = np.maximum(ranks[:, first], ranks[:, last]) < limit
         groups, start = [], 1
-        for kind, features, width in terms:
-            allowed = ranks[:, features].max(axis=1) < MOST_FEATURES[kind]
-            if width and allowed.any():
-                groups.append(Group(kind, features, slice(start, start + width), allowed))
+        for index in np.flatnonzero(passed.any(axis=0)):
+            kind, features, width = terms[index]
+            if width:
+                groups.append(Group(kind, features, slice(start, start + width), passed[:, index]))
                 start += width
         return groups
 
@@ -133,9 +146,9 @@ class Basis:
             return block @ block.T
 
         parts = [
-            slice(start, min(start + 2048, edges[fold + 1]))
-            for fold in range(N_FOLDS)
-            for start in range(edges[fold], edges[fold + 1], 2048)
+            slice(start + part.start, start + part.stop)
+            for start, end in pairwise(edges)
+            for part in even_slices(end - start, ROWS_PER_JOB)
         ]
         for rows, products in zip(parts, self.workers.on_threads(of_rows, parts), strict=True):
             sums[self.folds[rows.start]] += products
@@ -153,8 +166,9 @@ class Basis:
     def _assemble(self, groups: list[Group], coefficients: Floats, inclusion: Floats) -> Additive:
         curves: dict[int, Floats] = defaultdict(float)  # type: ignore[arg-type]
         products: list[tuple[int, ...]] = []  # column, two features, two degrees
+        is_used = coefficients.any(axis=0).tolist()
         for group in groups:
-            if not coefficients[:, group.columns].any():
+            if not any(is_used[group.columns]):
                 continue
             if group.kind in DEGREES:
                 columns = enumerate(DEGREES[group.kind], group.columns.start)
@@ -163,7 +177,7 @@ class Basis:
                 curves[group.features[0]] += coefficients[:, group.columns] @ self._table(group)
         table = np.array(products, np.intp).reshape(-1, 5).T
         factors = np.unique(table[1:3])
-        sure = [group for group, p in zip(groups, inclusion.T, strict=True) if p.min() > 0.9]
+        sure = [groups[index] for index in np.flatnonzero(inclusion.min(axis=0) > 0.9)]
         return Additive(
             coefficients[:, 0].copy(),
             np.array(list(curves), np.intp),

@@ -1,7 +1,8 @@
 """The built-in nuisance model: an additive model, a forest, and a forest on what the first left."""
 
+from operator import itemgetter
+
 import numpy as np
-from scipy.special import log_softmax
 
 from .._data import Training, location_and_scale
 from .._oob_regression import forest_regression
@@ -12,6 +13,7 @@ from ._stacking import stack
 
 MOST_ROWS = 40_000  # for the additive model; the forests pick up what more rows would show
 PRIOR, PRIOR_DEVIATION = np.array([0.7, 0.15, 0.3]), 0.35
+LINKS = -0.1, -0.25, 1.0, 1.2, 1.5, 2.0, 3.0
 LARGEST_SCORE = 6  # bounds probabilities away from 0 and 1
 
 
@@ -54,22 +56,28 @@ class Regressions:
         active = self.training.data.active
         rows = active[:: -(-len(active) // 20_000)]
         weights = self.weights[rows] / self.weights[rows].sum()
-        best = -np.inf, 0.0, np.log(shares)
-        for link in (-0.1, -0.25, 1.0, 1.2, 1.5, 2.0, 3.0):
-            scores, shift = _scores(linear[:, rows] / shares, link), np.log(shares)
+        relative, received = linear.take(rows, 1) / shares, received.take(rows, 1) * weights
+
+        def fit(link: float) -> tuple[float, float, Floats]:
+            odds, factors = np.exp(_scores(relative, link)), shares
             for _ in range(4):  # match the share of each arm
-                fitted = np.exp(log_softmax(scores + shift, axis=0))
-                shift = shift + np.log(shares / (fitted * weights).sum(axis=1, keepdims=True))
-            likelihood = (received[:, rows] * log_softmax(scores + shift, axis=0) * weights).sum()
-            if likelihood > best[0]:
-                best = likelihood, link, shift
-        return np.exp(log_softmax(_scores(linear / shares, best[1]) + best[2], axis=0))[1:].T
+                fitted = np.einsum("an,n->a", _normalise(odds * factors), weights)
+                factors = factors * shares / fitted[:, None]
+            return (received * np.log(_normalise(odds * factors))).sum(), link, factors
+
+        fits = self.training.workers.for_values(5 * received.size).on_threads(fit, LINKS)
+        _, link, factors = max(fits, key=itemgetter(0))
+        return _normalise(np.exp(_scores(linear / shares, link)) * factors)[1:].T
+
+
+def _normalise(odds: Floats) -> Floats:
+    return odds / odds.sum(axis=0)
 
 
 def _scores(relative: Floats, link: float) -> Floats:
     """A negative link is the height of a soft floor, a positive one a logistic slope."""
     if link < 0:
-        scores = np.log((relative + np.hypot(relative, 2 * link)) / 2)
+        scores = np.log((relative + np.sqrt(relative**2 + 4 * link**2)) / 2)
     else:
         scores = link * (relative - 1)
     return LARGEST_SCORE * np.tanh(scores / LARGEST_SCORE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tree._ascent import Ascent
-from .._typing import Bools, Floats
+from .._typing import Bools, Floats, Ints
 
 LINE, CURVE, PRODUCT, SURFACE = range(4)
 SIGNAL_TO_NOISE = np.r_[0, 6 * 4.0 ** np.arange(10)]
@@ -53,11 +53,12 @@ def shrink(problem: Problem, groups: list[Group], n_features: int) -> tuple[Floa
     cross = cross - along * cross[:, :1]
     gram = gram - along[:, :, None] * gram[:, None, 0]
     table = [(g.kind, g.features[0], g.features[-1], g.columns.start, g.width) for g in groups]
-    layout, spectra = np.array(table, np.int64).reshape(-1, 5), _spectra(gram, groups)
+    layout = np.array(table, np.int64).reshape(-1, 5)
+    passed = np.array([group.allowed for group in groups], bool).reshape(-1, len(cross)).T
+    spectra = _spectra(gram, *layout.T[3:])
     coefficients, inclusion = np.zeros_like(cross), np.zeros((len(cross), len(groups)))
     n_candidates = np.repeat([n_features, n_features * (n_features - 1) / 2], 2)
-    for fold, (values, vectors) in enumerate(zip(*spectra, strict=True)):
-        allowed = np.array([group.allowed[fold] for group in groups], bool)
+    for fold, (allowed, values, vectors) in enumerate(zip(passed, *spectra, strict=True)):
         fit = Ascent(
             gram[fold], cross[fold], layout[allowed], values, vectors, SIGNAL_TO_NOISE, n_features
         )
@@ -76,12 +77,12 @@ def shrink(problem: Problem, groups: list[Group], n_features: int) -> tuple[Floa
     return coefficients, inclusion
 
 
-def _spectra(gram: Floats, groups: list[Group]) -> tuple[Floats, Floats]:
+def _spectra(gram: Floats, starts: Ints, widths: Ints) -> tuple[Floats, Floats]:
     """Return the eigenvalues and eigenvectors of each group's block, one for each column."""
     values = gram.diagonal(axis1=1, axis2=2).copy()
-    vectors = np.ones((*values.shape, max((group.width for group in groups), default=1)))
-    for group in groups:
-        if group.width > 1:
-            values[:, group.columns], found = np.linalg.eigh(gram[:, group.columns, group.columns])
-            vectors[:, group.columns, : group.width] = found.transpose(0, 2, 1)
+    vectors = np.ones((*values.shape, widths.max(initial=1)))
+    for width in np.unique(widths[widths > 1]):
+        columns = starts[widths == width, None] + np.arange(width)
+        values[:, columns], found = np.linalg.eigh(gram[:, columns[:, :, None], columns[:, None]])
+        vectors[:, columns, :width] = found.swapaxes(2, 3)
     return values.clip(0), vectors

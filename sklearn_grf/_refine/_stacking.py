@@ -14,16 +14,12 @@ def stack(data: Data, columns: Floats, residual: Floats, prior: Floats, deviatio
     The normal prior matters only where the data cannot tell the columns apart.
     """
     rows = data.active
-    columns, residual, units = columns[:, rows], residual[rows], data.units[rows]
+    columns, residual, units = columns.take(rows, axis=1), residual[rows], data.units[rows]
     weighted, folds = columns * data.row_weights()[rows], fold_of(units)
-    grams, crosses = (
-        np.zeros((N_FOLDS + 1, len(prior), len(prior))),
-        np.zeros((N_FOLDS + 1, len(prior))),
-    )
-    for fold in range(N_FOLDS):
-        part = folds == fold
-        grams[fold] = np.einsum("an,bn->ab", weighted[:, part], columns[:, part])
-        crosses[fold] = np.einsum("an,n->a", weighted[:, part], residual[part])
+    sums = [
+        [np.bincount(folds, a * b, N_FOLDS + 1) for a in weighted] for b in (*columns, residual)
+    ]
+    grams, crosses = np.transpose(sums[:-1]), np.transpose(sums[-1])
     gram, cross = grams.sum(axis=0), crosses.sum(axis=0)
     # The noise as a sandwich, so that clusters and weights count for what they are worth.
     left = residual - np.einsum("a,an->n", np.linalg.lstsq(gram, cross, rcond=1e-10)[0], columns)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Training
-from .._parallel import slices
+from .._parallel import even_slices
 from .._tree._piecewise import add_values, locate
 from .._typing import Floats, Ints
 
@@ -59,7 +59,8 @@ class Additive:
         """Return each training row's value from the fit that left it out."""
         X, units = training.data.X, training.data.units
         parts = training.workers.on_threads(
-            lambda rows: across_folds(self.each_fold(X[rows]), units[rows]), slices(len(X), 8192)
+            lambda rows: across_folds(self.each_fold(X[rows]), units[rows]),
+            even_slices(len(X), 8192),
         )
         return np.concatenate(parts)
 
