@@ -126,7 +126,7 @@ def _correct(
         grid,
         integrate,
     )
-    query = Query(training.data.X, training.data.units)
+    query = Query.out_of_bag(training.data)
     blocks = [(query.take(r), last[r], outcome[r], complete[r]) for r in slices(len(time), 2048)]
     results = training.workers.map(_correct_block, job, blocks, "Censoring")
     corrected, chances = map(np.concatenate, zip(*results, strict=True))

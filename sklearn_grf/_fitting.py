@@ -46,7 +46,8 @@ def grow_forest(
     )
     weak = 0.0
     if refine and equation.instrument is not None:
-        leaf_rows = len(data.active) / 4 / trees.table["n_leaves"].mean()
+        filling_rows = len(data.active) * recipe.sampling.plan(data).filling_share
+        leaf_rows = filling_rows / trees.table["n_leaves"].mean()
         weak = float(np.sqrt(WEAK_FIRST_STAGE / leaf_rows))
     return LocalForest(trees, leaf_moments, system, overall, weak)
 
@@ -75,16 +76,13 @@ def _sampled_rows(training: Training) -> Ints:
 
 def _variances_of_block(model: MomentModel, query: Query) -> tuple[Array, ...]:
     solution, readouts = model.solve(query), np.eye(model.scale.size)
-    return tuple(
-        np.transpose(
-            [model.variance(model.forest.scores(solution, r)) for r in readouts], (1, 2, 0)
-        )
-    )
+    pairs = [model.variance(model.forest.scores(solution, readout)) for readout in readouts]
+    return tuple(np.transpose(pairs, (1, 2, 0)))
 
 
 def _variance_ratio(training: Training, model: MomentModel) -> Floats:
     data = training.data
-    query = Query(data.X, data.units).take(_sampled_rows(training))
+    query = Query.out_of_bag(data).take(_sampled_rows(training))
     parts = blocks(query, model.forest.trees)
     variance, noise = map_blocks(_variances_of_block, model, query, parts, training.workers)
     total_noise = noise.sum(axis=0, where=~np.isnan(variance))
@@ -103,13 +101,15 @@ def fit_model(
 ) -> tuple[MomentModel, OutOfBag | None]:
     """Return the model and, unless every tree draws every row, its out-of-bag estimates."""
     data = training.data
-    slopes = None if refine or slope_features is None else Slopes.of(data, slope_features)
+    plan = recipe.sampling.plan(data)
+    can_blend = refine and plan.tree_size < plan.n_units  # its weights need out-of-bag rows
+    slopes = None if can_blend or slope_features is None else Slopes.of(data, slope_features)
     forest = grow_forest(training, equation, recipe, refine, slopes, old)
     variance = VarianceMethod.of(forest.trees, data, recipe.sampling, jackknife)
     model = MomentModel(forest, variance, equation.scale, equation.offset, slopes)
     if not forest.trees.leave_rows_out:
         return model, None
-    query = Query(data.X, data.units)
+    query = Query.out_of_bag(data)
     parts = blocks(query, forest.trees)
     estimates, served, strength = map_blocks(
         _solve_block, model, query, parts, training.workers, forest.trees
@@ -127,6 +127,6 @@ def fit_model(
 def typical_noise(training: Training, model: MomentModel) -> Floats:
     """Return the (K, D) mean Monte Carlo variance of the out-of-bag estimates."""
     data, rows = training.data, _sampled_rows(training)
-    query = Query(data.X, data.units).take(rows)
+    query = Query.out_of_bag(data).take(rows)
     noise = model.evaluate(query, training.workers, noise=True, quiet=True).noise
     return np.average(noise, axis=0, weights=data.row_weights()[rows]).reshape(model.scale.shape)

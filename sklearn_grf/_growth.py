@@ -57,21 +57,19 @@ def with_members(filled: Filled, labels: Ints) -> Grown:
     return Grown(filled.trees, leaf_members(*filled, labels))
 
 
-@dataclass(frozen=True)
-class _Growing:
-    features: Presorted
+class _Filling(NamedTuple):
+    X: Floats
     plan: Plan
-    task: Task
     min_leaf_rows: int
     finish: Callable[[Filled, Any], Any]
     argument: Any
 
 
-def _grow_batch(job: _Growing, table: Array) -> Any:
-    table = table.copy()
+def _grow_batch(shared: tuple[_Filling, Presorted, Task], table: Array) -> Any:
+    (job, features, task), table = shared, table.copy()
     splitting_rows, estimation_rows = draw(table, job.plan)
-    trees = grow(table, splitting_rows, job.features, job.task)
-    leaves = route(trees, job.features.values, estimation_rows)
+    trees = grow(table, splitting_rows, features, task)
+    leaves = route(trees, job.X, estimation_rows)
     trees = prune(trees, estimation_rows, leaves, job.min_leaf_rows)
     return job.finish(Filled(trees, estimation_rows, leaves), job.argument)
 
@@ -99,25 +97,15 @@ def grow_batches(
     features = training.binned_features if binned else training.sorted_features
     if labeling.needs_order:
         features = features.with_order(labeling.columns[:, 0], data.active)
-    job = _Growing(features, plan, task, int(recipe.splitting.prune), finish, argument)
-    table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[
-        len(old.trees) if old else 0 :
-    ]
+    job = _Filling(data.X, plan, int(recipe.splitting.prune), finish, argument), features, task
+    kept, n_kept = ([old], len(old.trees)) if old else ([], 0)
+    table = recipe.sampling.seeded_table(recipe.n_trees, recipe.seed)[n_kept:]
     batches = [table[which] for which in plan.batches(len(table))]
-    return chain([old] if old else [], training.workers.map(_grow_batch, job, batches, label))
+    return chain(kept, training.workers.map(_grow_batch, job, batches, label))
 
 
-class _Refilling(NamedTuple):
-    trees: Trees
-    X: Floats
-    plan: Plan
-    min_leaf_rows: int
-    finish: Callable[[Filled, Any], Any]
-    argument: Any
-
-
-def _refill_batch(job: _Refilling, which: slice) -> Any:
-    trees = job.trees[which]
+def _refill_batch(shared: tuple[_Filling, Trees], which: slice) -> Any:
+    job, trees = shared[0], shared[1][which]
     trees = replace(trees, table=trees.table.copy())
     trees.table["leaf_start"] -= trees.table["leaf_start"][0]
     _, lists = draw(trees.table, job.plan)
@@ -141,7 +129,7 @@ def refill(
 ) -> Iterator[Any]:
     """Like `grow_batches` for grown trees, whose estimation rows are redrawn from their seeds."""
     plan = sampling.plan(data)
-    job = _Refilling(trees, data.X, plan, min_leaf_rows, finish, argument)
+    job = _Filling(data.X, plan, min_leaf_rows, finish, argument), trees
     return workers.map(_refill_batch, job, plan.batches(len(trees)), "Filling")
 
 

@@ -1,13 +1,13 @@
 """Out-of-bag regression on the features, keeping no trees. It serves as a nuisance model."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ._data import Training
 from ._equation import Equation, build_system
 from ._growth import Recipe, grow_batches
-from ._query import Query
 from ._task import Splitting
 from ._typing import Floats
 from ._weights import sum_out_of_bag
@@ -32,12 +32,7 @@ def forest_regression(
     n_trees = max(32, min(200, 720_000 // n_rows) // coarseness // 4 * 4)  # in even shares
     recipe = Recipe(n_trees, seed, splitting=Splitting(grown_leaf_size(5 * coarseness, 2 * n_rows)))
     equation = Equation.of_mean(target, data.row_weights())
-    argument = Query(data.X, data.units), build_system(equation, weights)[1]
-    sums, counts = np.zeros_like(argument[1]), np.zeros(len(data))
-    for batch_sums, batch_counts in grow_batches(
-        training, equation.labeling(weights), recipe, sum_out_of_bag, argument, label="Nuisances"
-    ):
-        sums += batch_sums
-        counts += batch_counts
+    batches = partial(grow_batches, training, equation.labeling(weights), recipe, label="Nuisances")
+    sums, counts = sum_out_of_bag(batches, data, build_system(equation, weights)[1])
     mass, totals = (counts, sums) if weights is None else (sums[:, 0], sums[:, 1:])
     return equation.offset + equation.scale * totals / np.where(mass > 0, mass, 1)[:, None]

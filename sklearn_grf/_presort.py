@@ -63,8 +63,8 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
         values = X[:, feature][active]
         missing = np.isnan(values)
         values[missing] = -np.inf
-        order = np.argsort(values)
-        values, order = values[order], active[order]
+        positions = np.argsort(values)
+        values, order = values[positions], active[positions]
         distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
         if binned:

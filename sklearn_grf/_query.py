@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._data import Data
 from ._parallel import Workers, even_slices
 from ._tree._layout import RowLists, Trees
 from ._tree._route import route
@@ -17,6 +18,10 @@ class Query(NamedTuple):
 
     X: Floats
     units: Ints | None = None
+
+    @classmethod
+    def out_of_bag(cls, data: Data) -> "Query":
+        return cls(data.X, data.units)
 
     def take(self, rows: slice | Ints) -> "Query":
         return Query(self.X[rows], None if self.units is None else self.units[rows])

@@ -29,6 +29,11 @@ class Plan:
     rows_per_unit: int
     most_rows: int  # of one tree's splitting or estimation part
 
+    @property
+    def filling_share(self) -> float:
+        """The share of the units that fills a tree's leaves."""
+        return (self.tree_size - self.split_size or self.tree_size) / self.n_units
+
     def batches(self, n_trees: int) -> list[slice]:
         """Enough work to hide Python's overhead, little enough to share out and to interrupt."""
         n_rows = len(self.unit_rows)

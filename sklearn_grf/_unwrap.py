@@ -14,6 +14,10 @@ def find_forest(model: Any) -> Any:
     return _peel(model)[1]
 
 
+def is_causal_forest(model: Any) -> bool:
+    return hasattr(find_forest(model), "_evidence")
+
+
 def transform_features(model: Any, X: UserData) -> UserData:
     """Return ``X`` as the estimator from :func:`find_forest` receives it."""
     for transformer in _peel(model)[0]:

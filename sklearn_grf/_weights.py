@@ -1,5 +1,6 @@
 """Forest weights: how often each training row shares a leaf with a point."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -96,7 +97,7 @@ class ForestWeights(LinearOperator):
     def __getitem__(self, key: Any) -> Any:
         rows, *columns = key if isinstance(key, tuple) else (key,)
         chosen = np.arange(len(self._data))[rows]
-        matrix = self.at(Query(self._data.X, self._data.units).take(np.ravel(chosen)))
+        matrix = self.at(Query.out_of_bag(self._data).take(np.ravel(chosen)))
         if not columns:
             return matrix
         local = np.arange(matrix.shape[0]).reshape(np.shape(chosen))
@@ -151,11 +152,7 @@ class ForestWeights(LinearOperator):
         )
 
     def _averages(self, values: Floats) -> tuple[Floats, Ints]:
-        argument = Query(self._data.X, self._data.units), np.ascontiguousarray(values, float)
-        sums, counts = np.zeros(values.shape), np.zeros(len(values), np.int32)
-        for batch_sums, batch_counts in self._each_batch(sum_out_of_bag, argument):
-            sums += batch_sums
-            counts += batch_counts
+        sums, counts = sum_out_of_bag(self._each_batch, self._data, values)
         _warn_empty_rows(counts)
         return sums / np.maximum(counts, 1)[:, None], counts
 
@@ -164,14 +161,25 @@ class ForestWeights(LinearOperator):
 
     def _rmatvec(self, values: Floats) -> Floats:
         shares = np.ravel(values) / np.maximum(self._averages(np.ones((len(self), 1)))[1], 1)
-        argument = Query(self._data.X, self._data.units), shares
+        argument = Query.out_of_bag(self._data), shares
         return np.asarray(sum(self._each_batch(_spread_to_members, argument)))
 
 
-def sum_out_of_bag(filled: Filled, argument: tuple[Query, Floats]) -> tuple[Floats, Ints]:
-    """Sum leaf means of the given values over each row's out-of-bag trees."""
+def _sum_batch(filled: Filled, argument: tuple[Query, Floats]) -> tuple[Floats, Ints]:
     query, values = argument
     return sum_leaves(*query.visit(filled.trees), leaf_means(*filled, values), len(query.X))
+
+
+def sum_out_of_bag(
+    each_batch: Callable[..., Iterator[Any]], data: Data, values: Floats
+) -> tuple[Floats, Ints]:
+    """Sum leaf means of the values over each row's out-of-bag trees, and count those trees."""
+    argument = Query.out_of_bag(data), np.ascontiguousarray(values, float)
+    sums, counts = np.zeros(values.shape), np.zeros(len(values), np.int32)
+    for batch_sums, batch_counts in each_batch(_sum_batch, argument):
+        sums += batch_sums
+        counts += batch_counts
+    return sums, counts
 
 
 def _pairs(trees: Trees, lists: RowLists, leaves: Ints) -> tuple[Ints, Ints]:

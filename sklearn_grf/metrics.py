@@ -22,7 +22,7 @@ from ._scoring import (
 )
 from ._target import FIELDS, make_target, unpack_target
 from ._typing import Floats, UserData
-from ._unwrap import find_forest, transform_features
+from ._unwrap import find_forest, is_causal_forest, transform_features
 from ._validation import refuse_rows
 from .inference._rate import rate_estimate
 
@@ -175,17 +175,13 @@ class _Scorer(ABC):
         return True
 
 
-def _is_causal_forest(model: Any) -> bool:
-    return hasattr(model, "_residualize")
-
-
 def _held_out_residuals(
     estimator: Any, X: UserData, y: UserData, keywords: dict[str, Any]
 ) -> Residuals:
     """Return residuals that are the same for every candidate."""
     fields, forest = unpack_target(y, FIELDS, **keywords), find_forest(estimator)
     keywords = {name: values for name, values in keywords.items() if values is not None}
-    if not _is_causal_forest(forest):
+    if not is_causal_forest(forest):
         require_fields(fields, ["treatment"])
         reader = _reader_of(fields)
     else:
@@ -210,7 +206,7 @@ class _LossScorer(_Scorer):
 
     def _score(self, estimator: Any, X: UserData, y: UserData, keywords: dict[str, Any]) -> float:
         forest = find_forest(estimator)
-        if self.debias and not _is_causal_forest(forest):
+        if self.debias and not is_causal_forest(forest):
             raise ValueError(
                 f"Debiasing needs a causal forest, not {type(forest).__name__}. "
                 f"Use {type(self).__name__}(debias=False)."
@@ -287,7 +283,7 @@ class OOBScorer(_Scorer):
     def _score(self, estimator: Any, X: UserData, y: UserData, keywords: dict[str, Any]) -> float:
         forest = find_forest(estimator)
         check_is_fitted(forest)
-        if _is_causal_forest(forest) and in_cross_validation():
+        if is_causal_forest(forest) and in_cross_validation():
             fields = unpack_target(y, FIELDS, **keywords)
             are_given = not _missing_hats(fields) and fields["event"] is None
             if not are_given and not isinstance(forest.random_state, Integral):

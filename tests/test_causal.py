@@ -289,6 +289,16 @@ def test_the_jackknife_changes_only_standard_errors():
     assert single[1].mean() == pytest.approx(bags[1].mean(), rel=0.3)
 
 
+def test_local_linear_features_apply_without_out_of_bag_rows():
+    X, _, _, _, effect = confounded()
+    settings = {"max_samples": 1.0, "ci_group_size": 1, "min_samples_leaf": 200, "random_state": 0}
+    plain, sloped = (
+        RegressionForest(20, local_linear_features=features, **settings).fit(X, effect).predict(X)
+        for features in (None, [0])
+    )
+    assert mse(sloped, effect) < 0.2 * mse(plain, effect)
+
+
 @both_modes
 def test_local_linear_features_follow_a_slope_to_the_edge(refine):
     X, y, w, _, effect = confounded()

@@ -322,6 +322,11 @@ class BaseGRF(BaseEstimator, metaclass=ABCMeta):
         """
         return self._estimate(self._query(X), return_std)
 
+    def _to_score(self, X: UserData, y: UserData, **keywords: Any) -> tuple[Any, Fields, Any]:
+        """Return the predictions, the per-row arguments and the checked weights."""
+        fields, predicted = self._unpack(y, keywords), self.predict(X)
+        return predicted, fields, as_weights(fields["sample_weight"], len(predicted))
+
     def predict_oob(self, return_std: bool = False) -> Any:
         """Like `predict` for the training rows, each from the trees that did not draw it."""
         return self._estimate(self._oob_query(), return_std)

@@ -99,7 +99,7 @@ class InstrumentalForest(CausalForestRegressor):
         rows. The first call fits a causal forest for it.
         """
         model, data = self._first_stage()[0], self._training_data()
-        query = Query(data.X, data.units) if X is None else Query(self._encoding.transform(X))
+        query = Query.out_of_bag(data) if X is None else Query(self._encoding.transform(X))
         result = model.evaluate(query, self._workers, std=return_std)
         unit = self._observed.treatment.unit / self._observed.randomised.unit
         compliance = result.values[:, 0] * unit

@@ -13,7 +13,7 @@ from .._data import Training
 from .._equation import Equation
 from .._query import Query
 from .._typing import Array, Floats, UserData
-from .._validation import as_weights, encode_labels
+from .._validation import encode_labels
 from ._base import Fields, requests
 from ._moment import MomentForest
 
@@ -95,8 +95,7 @@ class ProbabilityForest(ClassifierMixin, MomentForest):
         self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
     ) -> float:
         """Return the accuracy."""
-        fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
-        predicted = self.predict(X)
+        rows = {"sample_weight": sample_weight, "clusters": clusters}
+        predicted, fields, weights = self._to_score(X, y, **rows)
         codes, labels = encode_labels(fields["outcome"], "y", len(predicted))
-        weights = as_weights(fields["sample_weight"], len(predicted))
         return float(accuracy_score(labels[codes], predicted, sample_weight=weights))

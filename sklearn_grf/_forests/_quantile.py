@@ -11,7 +11,7 @@ from .._equation import Equation
 from .._member_model import LocalSample
 from .._query import Query
 from .._typing import Floats, Ints, UserData
-from .._validation import as_numbers, as_weights
+from .._validation import as_numbers
 from ._base import Fields, LossScoredRegressor, requests
 from ._member import MemberForestBase
 
@@ -179,10 +179,9 @@ class QuantileForest(LossScoredRegressor, MemberForestBase):
         self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
     ) -> float:
         """Return the negative pinball loss, averaged over `quantiles`."""
-        fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
-        predicted = self.predict(X)
+        rows = {"sample_weight": sample_weight, "clusters": clusters}
+        predicted, fields, weights = self._to_score(X, y, **rows)
         outcome = as_numbers(fields["outcome"], "y", len(predicted))
-        weights = as_weights(fields["sample_weight"], len(predicted))
         return -_pinball_loss(outcome, predicted, _as_levels(self.quantiles, "quantiles"), weights)
 
     def _oob_score(self) -> float:

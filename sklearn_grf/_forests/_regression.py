@@ -11,7 +11,7 @@ from .._data import Training, location_and_scale
 from .._equation import Equation
 from .._evidence import Evidence, Residuals
 from .._typing import Floats, UserData
-from .._validation import as_numbers, as_weights
+from .._validation import as_numbers
 from ._base import Fields, requests
 from ._moment import MomentForest
 
@@ -86,8 +86,7 @@ class RegressionForest(MultiOutputMixin, RegressorMixin, MomentForest):
         self, X: UserData, y: UserData, sample_weight: UserData = None, *, clusters: UserData = None
     ) -> float:
         """Return R², averaged over outcomes."""
-        fields = self._unpack(y, {"sample_weight": sample_weight, "clusters": clusters})
-        predicted = self.predict(X)
+        rows = {"sample_weight": sample_weight, "clusters": clusters}
+        predicted, fields, weights = self._to_score(X, y, **rows)
         outcome = as_numbers(fields["outcome"], "y", len(predicted), columns=True)
-        weights = as_weights(fields["sample_weight"], len(predicted))
         return float(r2_score(outcome, predicted, sample_weight=weights))

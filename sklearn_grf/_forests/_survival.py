@@ -12,7 +12,7 @@ from .._query import Query
 from .._survival_curves import CurveRequest, alpha_for_events, read_curves
 from .._tree._curves import concordance
 from .._typing import Array, Bools, Floats, UserData
-from .._validation import as_events, as_times, as_weights
+from .._validation import as_events, as_times
 from .._weights import MOST_BYTES
 from ._base import Fields, requests
 from ._member import MemberForestBase
@@ -154,10 +154,8 @@ class SurvivalForest(MemberForestBase):
         self, X: UserData, y: UserData, sample_weight: UserData = None, **keywords: Any
     ) -> float:
         """Return Harrell's concordance index. It takes the same per-row arguments as `fit`."""
-        fields = self._unpack(y, {"sample_weight": sample_weight, **keywords})
-        risk = self.predict(X)
-        time, event = read_lifetimes(fields, len(risk))
-        return _concordance(time, event, risk, as_weights(fields["sample_weight"], len(risk)))
+        risk, fields, weights = self._to_score(X, y, sample_weight=sample_weight, **keywords)
+        return _concordance(*read_lifetimes(fields, len(risk)), risk, weights)
 
     def _oob_score(self) -> float:
         time, event = self._observed

@@ -166,7 +166,7 @@ class Basis:
     def _assemble(self, groups: list[Group], coefficients: Floats, inclusion: Floats) -> Additive:
         curves: dict[int, Floats] = defaultdict(float)  # type: ignore[arg-type]
         products: list[tuple[int, ...]] = []  # column, two features, two degrees
-        is_used = coefficients.any(axis=0).tolist()
+        is_used = np.count_nonzero(coefficients, axis=0).tolist()
         for group in groups:
             if not any(is_used[group.columns]):
                 continue

@@ -153,7 +153,7 @@ def _fit_linear(
     grown = join(refill(trees, data, recipe.sampling, training.workers, with_means, moments, rows))
     weak = forest.weak_first_stage / np.sqrt(COARSENESS)
     linear = LocalForest(grown.trees, grown.arrays[0], system, forest.overall, float(weak))
-    query = Query(data.X, data.units)
+    query = Query.out_of_bag(data)
     jobs = [(query.take(part), slopes[part]) for part in blocks(query, linear.trees)]
     return linear, np.vstack(list(training.workers.map(_solve_block, linear, jobs, "Refining")))
 

@@ -1,6 +1,6 @@
-from .._data import SortedFeatures
+from .._presort import Presorted
 from .._task import Task
 from .._typing import Array
 from ._layout import RowLists, Trees
 
-def grow(table: Array, lists: RowLists, features: SortedFeatures, task: Task) -> Trees: ...
+def grow(table: Array, lists: RowLists, features: Presorted, task: Task) -> Trees: ...

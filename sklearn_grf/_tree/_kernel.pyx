@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy
 
 from ._sort cimport sort_distinct
-from ._types cimport Tree
+from ._types cimport LONG_LEAF, Tree
 
 
 cdef enum:
@@ -15,7 +15,19 @@ cdef enum:
 
 cdef struct Span:
     int64_t start
-    int64_t size
+    int32_t size
+    int32_t repeats  # of the first member, which the span leaves out
+
+
+cdef inline Span span_of(const int32_t* members, int64_t start, int64_t end) noexcept nogil:
+    """Skip the run that opens a long leaf. A pure node's can hold a large share of all rows."""
+    cdef int64_t half, last = start, remaining = end - start
+    if remaining >= LONG_LEAF and members[start + 1] == members[start]:
+        while remaining > 1:
+            half = remaining >> 1
+            last += half * (members[last + half] == members[start])
+            remaining -= half
+    return Span(last, end - last, last - start)
 
 
 cdef class Neighbours:
@@ -36,8 +48,9 @@ cdef class Neighbours:
         cdef const int64_t[::1] starts = lists.starts, offsets = lists.offsets
         cdef Py_ssize_t t, i, row
         cdef const int64_t* leaf
+        cdef Span span
         self.members, self.n_labels = members, n_labels
-        self.spans = np.zeros((n_rows, len(trees)), [("start", "i8"), ("size", "i8")])
+        self.spans = np.zeros((n_rows, len(trees)), "i8, i4, i4")
         self.sizes, self.n_usable = np.zeros((2, n_rows), np.int64)
         cdef int64_t[::1] sizes = self.sizes, n_usable = self.n_usable
         with nogil:
@@ -46,8 +59,8 @@ cdef class Neighbours:
                     if leaves[offsets[t] + i] >= 0:
                         row = rows[starts[t] + i]
                         leaf = &member_start[table[t].leaf_start + leaves[offsets[t] + i]]
-                        self.spans[row, t] = Span(leaf[0], leaf[1] - leaf[0])
-                        sizes[row] += leaf[1] - leaf[0]
+                        self.spans[row, t] = span = span_of(&self.members[0], leaf[0], leaf[1])
+                        sizes[row] += span.size
                         n_usable[row] += 1
 
     cdef void gather(self, Py_ssize_t row, int32_t* out) noexcept nogil:
@@ -93,12 +106,13 @@ cdef class Neighbours:
     def scores(self, const double[::1] influence, const int32_t[::1] indices, const int64_t[::1] indptr):
         """Return (trees, rows) leaf means of an influence that is laid out like the weights."""
         result = np.empty((self.spans.shape[1], self.spans.shape[0]), np.float32)
-        cdef Py_ssize_t row, t, i, size, most = self.sizes.max() + FIXED
+        cdef Py_ssize_t row, t, i, most = self.sizes.max() + FIXED
         cdef float[:, ::1] scores = result
         cdef double[::1] by_label = np.empty(self.n_labels), running = np.zeros(most)
         cdef int32_t[::1] found = np.empty(most, np.int32)
         cdef int64_t[::1] sizes = self.sizes
         cdef double total
+        cdef Span span
         with nogil:
             for row in range(self.spans.shape[0]):
                 for i in range(indptr[row], indptr[row + 1]):
@@ -110,9 +124,12 @@ cdef class Neighbours:
                     running[i + 1] = total
                 i = 0
                 for t in range(self.spans.shape[1]):
-                    size = self.spans[row, t].size
-                    scores[t, row] = (running[i + size] - running[i]) / size  # 0 / 0 if unusable
-                    i += size
+                    span = self.spans[row, t]
+                    total = running[i + span.size] - running[i]
+                    if span.repeats:
+                        total += span.repeats * by_label[found[i]]
+                    scores[t, row] = total / (span.size + span.repeats)  # 0 / 0 if unusable
+                    i += span.size
         return result
 
 
@@ -132,13 +149,14 @@ cdef Py_ssize_t tally(
 
 
 cdef void spread_shares(const Span* spans, Py_ssize_t n_trees, double* out) noexcept nogil:
-    """Write 1 / (leaf size) beside every gathered member."""
+    """Write each gathered member's share of its leaf."""
     cdef Py_ssize_t t, i
     cdef double share
     for t in range(n_trees):
-        share = 1.0 / max(1, spans[t].size)
+        share = 1.0 / max(1, spans[t].size + spans[t].repeats)
         for i in range(FIXED):
             out[i] = share
         for i in range(FIXED, spans[t].size):
             out[i] = share
+        out[0] = share * (1 + spans[t].repeats)
         out += spans[t].size

@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-from ._types cimport Node, Tree, leaf_code
+from ._types cimport LONG_LEAF, Node, Tree, leaf_code
 
 from ._layout import NODE, Trees
 
@@ -129,6 +129,19 @@ def leaf_means(trees, lists, const int32_t[::1] leaves, const double[:, ::1] val
     return result
 
 
+cdef void lead_with_majority(int32_t* members, Py_ssize_t size) noexcept nogil:
+    """Move all copies of one label to the front: the majority's, if any (Boyer and Moore)."""
+    cdef Py_ssize_t i, lead = 0, moved = 0
+    cdef int32_t label = 0
+    for i in range(size):
+        label = label if lead else members[i]
+        lead += 1 if members[i] == label else -1
+    for i in range(size):
+        if members[i] == label:
+            members[i], members[moved] = members[moved], label
+            moved += 1
+
+
 def leaf_members(trees, lists, const int32_t[::1] leaves, const int32_t[::1] labels):
     """Return the size of every leaf and, leaf by leaf, the labels of its estimation rows."""
     cdef const Tree[::1] table = trees.table
@@ -136,7 +149,7 @@ def leaf_members(trees, lists, const int32_t[::1] leaves, const int32_t[::1] lab
     cdef const int64_t[::1] offsets = lists.offsets
     sizes = leaf_sizes(trees, lists, leaves)
     result = np.empty(leaves.shape[0], np.int32)
-    cdef int64_t[::1] cursors = np.cumsum(sizes) - sizes
+    cdef int64_t[::1] counts = sizes, cursors = np.cumsum(sizes) - sizes
     cdef int32_t[::1] members = result
     cdef Py_ssize_t t, i, first
     with nogil:
@@ -145,4 +158,7 @@ def leaf_members(trees, lists, const int32_t[::1] leaves, const int32_t[::1] lab
             for i in range(offsets[t], offsets[t + 1]):
                 members[cursors[first + leaves[i]]] = labels[rows[i]]
                 cursors[first + leaves[i]] += 1
+        for i in range(counts.shape[0]):
+            if counts[i] >= LONG_LEAF:
+                lead_with_majority(&members[cursors[i] - counts[i]], counts[i])
     return sizes, result

@@ -11,6 +11,11 @@ cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 
+cdef enum:
+    # A leaf with this many members lists all copies of its first one at the front.
+    LONG_LEAF = 64
+
+
 cdef packed struct Node:
     double threshold      # for a categorical split, the offset of its level set
     int32_t left          # a node of the same tree, or a leaf code

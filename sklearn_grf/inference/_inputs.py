@@ -9,11 +9,8 @@ import pandas as pd
 
 from .._evidence import Evidence
 from .._typing import Floats, Ints, UserData
-from .._unwrap import find_forest
-
-
-def is_causal_forest(model: Any) -> bool:
-    return hasattr(find_forest(model), "_evidence")
+from .._unwrap import find_forest, is_causal_forest
+from .._validation import as_column
 
 
 def evidence_of(model: Any) -> Evidence:
@@ -92,10 +89,10 @@ def as_frame(data: UserData, name: str, stem: str | None = None) -> pd.DataFrame
         frame = column.to_frame(stem if column.name is None else column.name)
     elif nw.dependencies.is_into_series(data):
         series = nw.from_native(data, series_only=True)
-        frame = pd.DataFrame({series.name or stem: _to_pandas(series)})
+        frame = pd.DataFrame({series.name or stem: as_column(data)})
     elif nw.dependencies.is_into_dataframe(data):
         table = nw.from_native(data, eager_only=True)
-        frame = pd.DataFrame({column.name: _to_pandas(column) for column in table.iter_columns()})
+        frame = pd.DataFrame({c.name: as_column(c.to_native()) for c in table.iter_columns()})
     else:
         # NumPy would turn the numbers and NaN in a list with strings into strings.
         values = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
@@ -104,12 +101,6 @@ def as_frame(data: UserData, name: str, stem: str | None = None) -> pd.DataFrame
         names = [stem] if values.ndim == 1 else [f"{stem}{j}" for j in range(values.shape[1])]
         frame = pd.DataFrame(values, columns=names, copy=False)
     return frame.reset_index(drop=True).rename(columns=str).infer_objects()
-
-
-def _to_pandas(series: nw.Series) -> pd.Series:
-    if isinstance(series.dtype, nw.Enum):
-        return pd.Series(pd.Categorical(series.to_list(), categories=series.dtype.categories))
-    return pd.Series(series.to_numpy())
 
 
 def columns_for_rows(

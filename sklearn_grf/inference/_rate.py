@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from .._typing import Floats, UserData
-from .._unwrap import find_forest
+from .._unwrap import find_forest, is_causal_forest
 from ._circularity import refuse_own_predictions
 from ._inputs import (
     as_frame,
@@ -18,7 +18,6 @@ from ._inputs import (
     contrast_matrix,
     evidence_of,
     finite_numbers,
-    is_causal_forest,
 )
 from ._results import Estimates, cross_labels, float_if_single
 from ._sample import Sample, subset_rows

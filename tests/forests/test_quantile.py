@@ -6,6 +6,7 @@ from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
 from sklearn_grf import QuantileForest
+from sklearn_grf._query import Query
 
 
 @pytest.fixture(scope="module", params=["continuous", "tied"])
@@ -117,3 +118,24 @@ def test_bad_quantiles_are_named(fitted, quantiles):
     forest, _, points, _ = fitted
     with pytest.raises(ValueError, match="quantiles must be"):
         forest.predict(points, quantiles=quantiles)
+
+
+def test_a_pure_region_is_read_once_a_leaf_and_keeps_its_weight():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2000, 2))
+    y = np.where(X[:, 0] > 0.7, rng.normal(size=2000), 0)
+    points = np.c_[np.linspace(0.6, 0.72, 25), np.full(25, 0.5)]
+    forest = QuantileForest(**CLASSIC).fit(X, y)
+    members = forest._model.forest
+    assert np.diff(members.member_start).max() > 300
+    values = np.array([-1e-9, 0, 0.5])
+    expected = local_weights(forest, points, 1) @ (y[:, None] <= values)
+    assert_allclose(forest.predict_cdf(points, values), expected, atol=1e-9)
+
+    # Each tree's score is the mean of an influence over the leaf, repeats included.
+    neighbours = members.neighbours(Query(points))
+    _, labels, indptr = neighbours.weights()
+    leaves = forest.apply(points) + members.trees.table["leaf_start"]
+    sums = np.add.reduceat(np.sin(members.members), members.member_start[:-1])
+    means = (sums / np.diff(members.member_start))[leaves.T]
+    assert_allclose(neighbours.scores(np.sin(labels), labels, indptr), means, atol=1e-6)
