@@ -1,7 +1,7 @@
 """Estimates that need the outcomes in each leaf, not only their moments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,48 +11,15 @@ from ._growth import Recipe, grow_batches, join, with_members
 from ._parallel import Workers
 from ._query import Query, map_blocks
 from ._task import Labeling
+from ._tree._kernel import Neighbours
+from ._tree._layout import FIRST_LEAF, TREE
 from ._typing import Array, Floats, Ints
 from ._variance import VarianceMethod
 from ._weights import MemberForest
 
 
-class LocalSample:
-    """The weighted training rows around each row of a block, in CSR form and by outcome."""
-
-    data: Floats
-    indices: Ints
-    indptr: Ints
-
-    def __init__(self, model: "MemberModel", query: Query | None) -> None:
-        """Without a query there is one row, which weighs the whole sample."""
-        self.model, n_labels = model, len(model.outcome)
-        if query is None:
-            self.indices, self.indptr = np.arange(n_labels, dtype=np.int32), np.array([0, n_labels])
-            self.data = model.counts / model.counts.sum()
-        else:
-            self.neighbours = model.forest.neighbours(query)
-            self.data, self.indices, self.indptr = self.neighbours.weights()
-        self.sizes = np.diff(self.indptr)
-        self.sample_weights: Floats | float = 1.0
-        if model.weights is not None:
-            weights = model.weights[self.indices]
-            self.sample_weights = weights / self.per_entry(self.row_sums(self.data * weights))
-            self.data = self.data * self.sample_weights
-
-    def per_entry(self, values: Array) -> Array:
-        return values.repeat(self.sizes)
-
-    def row_sums(self, entries: Floats) -> Floats:
-        return np.add.reduceat(np.append(entries, 0), self.indptr[:-1]) * (self.sizes > 0)
-
-    def variance(self, influence: Floats) -> Floats:
-        """Return the variance of estimates on which each entry has the given influence."""
-        scores = self.neighbours.scores(influence * self.sample_weights, self.indices, self.indptr)
-        return self.model.variance(scores)[0]
-
-
 # Returns (rows, T) estimates and, if the flag is set, their standard errors.
-Reader = Callable[[LocalSample, Any, bool], tuple[Floats, ...]]
+Reader = Callable[["MemberModel", Neighbours, Any, bool], tuple[Floats, ...]]
 
 
 class _Reading(NamedTuple):
@@ -63,8 +30,9 @@ class _Reading(NamedTuple):
 
 
 def _read_block(job: _Reading, query: Query) -> tuple[Array, ...]:
-    sample = LocalSample(job.model, query)
-    return sample.sizes > 0, *job.reader(sample, job.argument, job.spread)
+    neighbours = job.model.forest.neighbours(query)
+    served = np.asarray(neighbours.n_usable) > 0
+    return served, *job.reader(job.model, neighbours, job.argument, job.spread)
 
 
 @dataclass(frozen=True)
@@ -115,5 +83,13 @@ class MemberModel:
             _read_block, job, query, self.forest.blocks(query), workers, self.forest.trees
         )
         if not served.all():
-            results[0][~served] = reader(LocalSample(self, None), argument, False)[0]
+            results[0][~served] = reader(self, self._everyone(), argument, False)[0]
         return np.flatnonzero(~served), results
+
+    def _everyone(self) -> Neighbours:
+        """The neighbours of one row in a tree with a single leaf."""
+        table, labels = np.zeros(1, TREE), np.arange(len(self.counts), dtype=np.int32)
+        table["root"], table["n_leaves"] = FIRST_LEAF, 1
+        members, trees = labels.repeat(self.counts), replace(self.forest.trees, table=table)
+        stump = MemberForest(trees, np.array([0, len(members)]), members, len(labels))
+        return stump.neighbours(Query(np.zeros((1, 1))))

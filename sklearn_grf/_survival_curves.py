@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._member_model import LocalSample
+from ._member_model import MemberModel
 from ._tree._curves import Curves
+from ._tree._kernel import Neighbours
 from ._typing import Bools, Floats
 
 
@@ -15,18 +16,24 @@ class CurveRequest(NamedTuple):
     integrate: bool = False
 
 
-def read_curves(sample: LocalSample, request: CurveRequest, spread: bool) -> tuple[Floats, ...]:
+def read_curves(
+    model: MemberModel, neighbours: Neighbours, request: CurveRequest, spread: bool
+) -> tuple[Floats, ...]:
     """S(t), or its integral from 0 to t, at increasing times."""
-    weights = sample.data, sample.indices, sample.indptr
-    curves = Curves(weights, sample.model.outcome, sample.model.event, request.nelson_aalen)
+    data, indices, indptr = neighbours.weights()
+    weights = 1.0 if model.weights is None else model.weights[indices]
+    if model.weights is not None:
+        data *= weights  # hazards are ratios, so the weights need not sum to 1
+    curves = Curves((data, indices, indptr), model.outcome, model.event, request.nelson_aalen)
     if not (spread or request.integrate):
         return (curves.survival(request.times),)
-    results = np.empty((1 + spread, len(sample.sizes), len(request.times)))
+    results = np.empty((1 + spread, len(indptr) - 1, len(request.times)))
     for column, time in enumerate(request.times):
         results[0, :, column], influence = curves.summary(time, request.integrate)
         if spread:
             unit = (time or 1) if request.integrate else 1  # keeps single precision in range
-            results[1, :, column] = unit * np.sqrt(sample.variance(influence / unit))
+            scores = neighbours.scores(influence * (weights / unit), indices, indptr)
+            results[1, :, column] = unit * np.sqrt(model.variance(scores)[0])
     return tuple(results)
 
 

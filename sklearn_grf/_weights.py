@@ -54,7 +54,8 @@ class MemberForest:
 
 def _weights_of_block(forest: MemberForest, query: Query) -> tuple[csr_matrix, Ints]:
     neighbours = forest.neighbours(query)
-    return csr_matrix(neighbours.weights(), (len(query.X), forest.n_labels)), neighbours.n_usable
+    matrix = csr_matrix(neighbours.weights(), (len(query.X), forest.n_labels))
+    return matrix, np.asarray(neighbours.n_usable)
 
 
 def _check_size(n_bytes: float, what: str) -> None:

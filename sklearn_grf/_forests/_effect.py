@@ -26,8 +26,8 @@ from .._validation import PackedArms, as_column, as_numbers
 from ._base import Fields
 from ._moment import MomentForest
 
-# The forests that inference fits on the side.
-SIDE_TREES, SIDE_SAMPLING = 500, Sampling(trees_per_bag=2)
+# The forests that inference fits on the side. With many rows, leaves are large and trees few.
+SIDE_TREES, SIDE_TREE_ROWS, SIDE_SAMPLING = (100, 500), 10_000_000, Sampling(trees_per_bag=2)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -262,14 +262,19 @@ class EffectForest(MomentForest):
 
     def _fit_on_the_side(self, data: Data, equation: Equation, purpose: str) -> Any:
         splitting = Splitting(grown_leaf_size(5, len(data.active)))
-        recipe = Recipe(SIDE_TREES, derive_seed(self._seed, purpose), SIDE_SAMPLING, splitting)
+        recipe = Recipe(
+            _side_trees(data), derive_seed(self._seed, purpose), SIDE_SAMPLING, splitting
+        )
         return fit_model(Training(data, self._workers), equation, recipe, self._refined)
 
     def _refit_and_predict(self, train_rows: Ints, test_rows: Ints, seed: int) -> Floats:
         data, equation = self._kernel_data(), self._equation().take_rows(train_rows)
         training = Training(data.take_rows(train_rows), self._workers)
         recipe = Recipe(
-            min(SIDE_TREES, self._recipe.n_trees), seed, SIDE_SAMPLING, self._recipe.splitting
+            min(_side_trees(training.data), self._recipe.n_trees),
+            seed,
+            SIDE_SAMPLING,
+            self._recipe.splitting,
         )
         model, _ = fit_model(training, equation, recipe, self._refined)
         estimates = model.evaluate(Query(data.X[test_rows]), self._workers, quiet=True).values
@@ -304,6 +309,10 @@ class EffectForest(MomentForest):
             effects = self.predict(X).reshape(shape) * treatment.unit
         outcomes = control[:, None] + np.pad(effects, [(0, 0), (1, 0), (0, 0)])
         return outcomes if len(self._shape) == 2 else outcomes[:, :, 0]
+
+
+def _side_trees(data: Data) -> int:
+    return int(np.clip(SIDE_TREE_ROWS // len(data.active), *SIDE_TREES))
 
 
 def _hats(observed: Observed) -> dict[str, Floats]:

@@ -63,20 +63,23 @@ class ProbabilityForest(ClassifierMixin, MomentForest):
         self._fit_equation(training, equation, (len(self.classes_),), old)
 
     def _present(self, values: Floats) -> Floats:
-        n_classes = len(self.classes_)
-        centred = np.einsum("rt,tc->rc", values.reshape(len(values), -1), helmert(n_classes))
-        probabilities = 1 / n_classes + centred
+        contrasts = values.reshape(len(values), -1)
+        return self._as_probabilities(
+            np.einsum("rt,tc->rc", contrasts, helmert(len(self.classes_)))
+        )
+
+    def _as_probabilities(self, centred: Floats) -> Floats:
+        probabilities = 1 / len(self.classes_) + centred
         # Corrections can step outside [0, 1]; a smooth floor keeps the log loss finite.
         floor = 0.05 * self._shares * (self._model.blend is not None)
         probabilities = (probabilities + np.hypot(probabilities, 2 * floor)) / 2
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _estimate(self, query: Query, return_std: bool) -> Any:
-        probabilities = super()._estimate(query, False)
-        if not return_std:
-            return probabilities
         readout = helmert(len(self.classes_))
-        return probabilities, self._model.evaluate(query, self._workers, readout, std=True).std
+        result = self._model.evaluate(query, self._workers, readout, std=return_std)
+        probabilities = self._as_probabilities(result.values)
+        return (probabilities, result.std) if return_std else probabilities
 
     def _oob_score(self, estimates: Floats, noise: Floats) -> float:
         correct = self.oob_prediction_.argmax(axis=1) == self._observed

@@ -1,6 +1,7 @@
 """Conditional quantiles."""
 
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from .. import _task
 from .._data import Training, location_and_scale
 from .._equation import Equation
-from .._member_model import LocalSample
+from .._member_model import MemberModel
 from .._query import Query
-from .._typing import Floats, Ints, UserData
+from .._tree._distribution import Distribution
+from .._tree._kernel import Neighbours
+from .._typing import Floats, UserData
 from .._validation import as_numbers
 from ._base import Fields, LossScoredRegressor, requests
 from ._member import MemberForestBase
@@ -24,61 +27,36 @@ def _as_levels(quantiles: UserData, name: str) -> Floats:
     return levels.astype(float)
 
 
-class _Distribution:
-    """The weighted distribution of the outcome around each row of a block."""
-
-    def __init__(self, sample: LocalSample) -> None:
-        self.sample = sample
-        self.cumulative = np.zeros(len(sample.data) + 1)
-        np.cumsum(sample.data, out=self.cumulative[1:])
-        self.before = self.cumulative[sample.indptr[:-1], None]
-
-    def entries(self, levels: Floats) -> Ints:
-        """The first entry whose cumulative weight reaches each level, allowing for rounding."""
-        return self._within_rows(np.searchsorted(self.cumulative, self.before + levels - 1e-9) - 1)
-
-    def ranks(self, entries: Ints) -> Ints:
-        indices = self.sample.indices
-        return indices[self._within_rows(entries)] if indices.size else 0 * entries
-
-    def _within_rows(self, entries: Ints) -> Ints:
-        indptr = self.sample.indptr
-        return entries.clip(indptr[:-1, None], indptr[1:, None] - 1)
-
-    def cdf(self, values: Floats) -> Floats:
-        sample, outcome = self.sample, self.sample.model.outcome
-        row_keys = np.arange(len(sample.sizes)) * (len(outcome) + 1)
-        wanted = row_keys[:, None] + np.searchsorted(outcome, values, side="right")
-        entries = np.searchsorted(sample.per_entry(row_keys) + sample.indices, wanted)
-        return (self.cumulative[entries] - self.before).clip(0, 1)
-
-
-def _read_quantiles(sample: LocalSample, levels: Floats, spread: bool) -> tuple[Floats, ...]:
-    distribution, outcome = _Distribution(sample), sample.model.outcome
-    entries = distribution.entries(levels)
-    ranks = distribution.ranks(entries)
+def _read_quantiles(
+    model: MemberModel, neighbours: Neighbours, levels: Floats, spread: bool
+) -> tuple[Floats, ...]:
+    distribution, outcome = Distribution(neighbours, model.weights), model.outcome
+    at_levels = np.tile(levels, (len(neighbours.n_usable), 1))
+    ranks, (below, through), mean_weights = distribution.quantiles(at_levels)
     if not spread:
         return (outcome[ranks],)
     # The error of the CDF at the quantile, carried through the quantile function (Woodruff 1952).
-    errors = np.empty(ranks.shape)
-    for column, (level, rank) in enumerate(zip(levels, ranks.T, strict=True)):
-        # The quantile's own row counts with the nearer tail, which is then never empty.
-        below = sample.indices < sample.per_entry(rank + (level <= 0.5))
-        influence: Floats = below - sample.per_entry(sample.row_sums(sample.data * below))
-        errors[:, column] = np.sqrt(sample.variance(influence))
+    # The quantile's own row counts with the nearer tail, which is then never empty.
+    limits, centres = ranks + (levels <= 0.5), np.where(levels <= 0.5, through, below)
+    scores = map(distribution.scores, limits.T, centres.T, repeat(1 / mean_weights))
+    errors = np.sqrt([model.variance(of_level)[0] for of_level in scores]).T
     # Take the slope over two errors each way, but over as little as one where that would reach
     # the far end of a tail, whose steepness would inflate it.
     step = np.nan_to_num(errors) + 1e-12
     reach = np.clip(np.minimum(levels, 1 - levels) / 2, step, 2 * step)
     low, high = (levels - reach).clip(0, 1), (levels + reach).clip(0, 1)
     # At least the next row each way, or a heavy row would give a slope of 0.
-    first = distribution.ranks(np.minimum(distribution.entries(low), entries - 1))
-    last = distribution.ranks(np.maximum(distribution.entries(high), entries + 1))
-    return outcome[ranks], errors * (outcome[last] - outcome[first]) / (high - low)
+    ends = np.hstack([np.minimum(low, below), np.maximum(high, through + 2e-9)])
+    first, last = np.hsplit(outcome[distribution.quantiles(np.ascontiguousarray(ends))[0]], 2)
+    return outcome[ranks], errors * (last - first) / (high - low)
 
 
-def _read_cdf(sample: LocalSample, values: Floats, spread: bool) -> tuple[Floats]:
-    return (_Distribution(sample).cdf(values),)
+def _read_cdf(
+    model: MemberModel, neighbours: Neighbours, values: Floats, spread: bool
+) -> tuple[Floats]:
+    limits, positions = np.unique(model.outcome.searchsorted(values, "right"), return_inverse=True)
+    sums = Distribution(neighbours, model.weights).weights_between(limits - 0.5).cumsum(axis=1)
+    return (sums[:, positions] / np.maximum(sums[:, -1:], np.finfo(float).tiny),)
 
 
 def _pinball_loss(outcome: Floats, predicted: Floats, levels: Floats, weights: Any) -> float:

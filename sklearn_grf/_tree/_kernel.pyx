@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from ._sort cimport sort_distinct
@@ -11,12 +11,6 @@ from ._types cimport LONG_LEAF, Tree
 
 cdef enum:
     FIXED = 12  # members copied at once, which covers most leaves
-
-
-cdef struct Span:
-    int64_t start
-    int32_t size
-    int32_t repeats  # of the first member, which the span leaves out
 
 
 cdef inline Span span_of(const int32_t* members, int64_t start, int64_t end) noexcept nogil:
@@ -33,12 +27,6 @@ cdef inline Span span_of(const int32_t* members, int64_t start, int64_t end) noe
 cdef class Neighbours:
     """The members of the leaves that a block of rows falls in."""
 
-    cdef Span[:, ::1] spans  # (rows, trees); empty where a tree is unusable
-    cdef const int32_t[::1] members
-    cdef Py_ssize_t n_labels
-    cdef object sizes  # per row, members counted with repeats
-    cdef readonly object n_usable  # trees per row
-
     def __init__(
         self, trees, lists, const int32_t[::1] leaves, Py_ssize_t n_rows,
         const int64_t[::1] member_start, members, n_labels,
@@ -52,7 +40,6 @@ cdef class Neighbours:
         self.members, self.n_labels = members, n_labels
         self.spans = np.zeros((n_rows, len(trees)), "i8, i4, i4")
         self.sizes, self.n_usable = np.zeros((2, n_rows), np.int64)
-        cdef int64_t[::1] sizes = self.sizes, n_usable = self.n_usable
         with nogil:
             for t in range(table.shape[0]):
                 for i in range(offsets[t + 1] - offsets[t]):
@@ -60,15 +47,21 @@ cdef class Neighbours:
                         row = rows[starts[t] + i]
                         leaf = &member_start[table[t].leaf_start + leaves[offsets[t] + i]]
                         self.spans[row, t] = span = span_of(&self.members[0], leaf[0], leaf[1])
-                        sizes[row] += span.size
-                        n_usable[row] += 1
+                        self.sizes[row] += span.size
+                        self.n_usable[row] += 1
+        most = np.max(self.sizes) + FIXED
+        self.found, self.shares = np.empty(most, np.int32), np.empty(most)
+        self.totals = np.zeros(n_labels)
+        self.words = np.zeros(n_labels // 32 + 1, np.uint32)
+        self.summary = np.zeros(n_labels // 1024 + 1, np.uint32)
 
-    cdef void gather(self, Py_ssize_t row, int32_t* out) noexcept nogil:
-        """Copy a row's members, leaf after leaf.
+    cdef void gather(self, Py_ssize_t row) noexcept nogil:
+        """Copy a row's members to `found`, leaf after leaf.
 
         Copies of fixed length do not branch on the leaf's size, so their cache misses overlap.
         """
         cdef Py_ssize_t t, last_fixed = self.members.shape[0] - FIXED
+        cdef int32_t* out = &self.found[0]
         cdef Span span
         for t in range(self.spans.shape[1]):
             span = self.spans[row, t]
@@ -78,85 +71,90 @@ cdef class Neighbours:
                 memcpy(out, &self.members[span.start], span.size * sizeof(int32_t))
             out += span.size
 
+    cdef void spread_shares(self, Py_ssize_t row) noexcept nogil:
+        """Write each gathered member's share of its leaf to `shares`."""
+        cdef const Span* spans = &self.spans[row, 0]
+        cdef double* out = &self.shares[0]
+        cdef Py_ssize_t t, i
+        cdef double share
+        for t in range(self.spans.shape[1]):
+            share = 1.0 / max(1, spans[t].size + spans[t].repeats)
+            for i in range(FIXED):
+                out[i] = share
+            for i in range(FIXED, spans[t].size):
+                out[i] = share
+            out[0] = share * (1 + spans[t].repeats)
+            out += spans[t].size
+
+    cdef Py_ssize_t merge(self, Py_ssize_t size, int32_t* labels, double* sums) noexcept nogil:
+        """List the distinct labels among the first ones found, in order, and sum their shares."""
+        cdef const int32_t* found = &self.found[0]
+        cdef const double* shares = &self.shares[0]
+        cdef double* totals = &self.totals[0]
+        cdef Py_ssize_t i, count = 0
+        cdef double total
+        for i in range(size):
+            total = totals[found[i]]
+            totals[found[i]] = total + shares[i]
+            if total == 0 and shares[i] > 0:
+                labels[count] = found[i]
+                count += 1
+        sort_distinct(labels, count, &self.words[0], &self.summary[0], self.summary.shape[0])
+        for i in range(count):
+            sums[i], totals[labels[i]] = totals[labels[i]], 0
+        return count
+
+    cdef void average_leaves(self, Py_ssize_t row, float* out, Py_ssize_t step) noexcept nogil:
+        """Write each tree's mean of some values, whose running sums from 0 are in `shares`."""
+        cdef const double* running = &self.shares[0]
+        cdef Py_ssize_t t
+        cdef double total
+        cdef Span span
+        for t in range(self.spans.shape[1]):
+            span = self.spans[row, t]
+            total = running[span.size] - running[0]
+            if span.repeats:
+                total += span.repeats * (running[1] - running[0])
+            out[t * step] = total / (span.size + span.repeats)  # 0 / 0 if unusable
+            running += span.size
+
     def weights(self):
         """Return the forest weights as CSR (data, indices, indptr), with sorted indices."""
-        cdef Py_ssize_t n_rows = self.spans.shape[0], most = self.sizes.max() + FIXED
+        cdef Py_ssize_t n_rows = self.spans.shape[0]
         cdef Py_ssize_t room = np.minimum(self.sizes, self.n_labels).sum() + 1
         result = np.empty(room), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int64)
-        cdef double[::1] data = result[0], totals = np.zeros(self.n_labels), shares = np.empty(most)
-        cdef int32_t[::1] indices = result[1], found = np.empty(most, np.int32)
-        cdef int64_t[::1] indptr = result[2], sizes = self.sizes, n_usable = self.n_usable
-        cdef uint32_t[::1] words = np.zeros(self.n_labels // 32 + 1, np.uint32)
-        cdef uint32_t[::1] summary = np.zeros(self.n_labels // 1024 + 1, np.uint32)
-        cdef Py_ssize_t row, i, start, end = 0
+        cdef double[::1] data = result[0]
+        cdef int32_t[::1] indices = result[1]
+        cdef int64_t[::1] indptr = result[2]
+        cdef Py_ssize_t row, i, end = 0
         cdef double per_tree
         with nogil:
             for row in range(n_rows):
-                per_tree = 1.0 / max(1, n_usable[row])
-                self.gather(row, &found[0])
-                spread_shares(&self.spans[row, 0], self.spans.shape[1], &shares[0])
-                start = end
-                end += tally(&found[0], &shares[0], sizes[row], &totals[0], &indices[start])
-                sort_distinct(&indices[start], end - start, &words[0], &summary[0], summary.shape[0])
-                for i in range(start, end):
-                    data[i], totals[indices[i]] = totals[indices[i]] * per_tree, 0
-                indptr[row + 1] = end
+                self.gather(row)
+                self.spread_shares(row)
+                end += self.merge(self.sizes[row], &indices[end], &data[end])
+                per_tree, indptr[row + 1] = 1.0 / max(1, self.n_usable[row]), end
+                for i in range(indptr[row], end):
+                    data[i] *= per_tree
         return result[0][:end], result[1][:end], result[2]
 
-    def scores(self, const double[::1] influence, const int32_t[::1] indices, const int64_t[::1] indptr):
+    def scores(
+        self, const double[::1] influence, const int32_t[::1] indices, const int64_t[::1] indptr
+    ):
         """Return (trees, rows) leaf means of an influence that is laid out like the weights."""
         result = np.empty((self.spans.shape[1], self.spans.shape[0]), np.float32)
-        cdef Py_ssize_t row, t, i, most = self.sizes.max() + FIXED
         cdef float[:, ::1] scores = result
-        cdef double[::1] by_label = np.empty(self.n_labels), running = np.zeros(most)
-        cdef int32_t[::1] found = np.empty(most, np.int32)
-        cdef int64_t[::1] sizes = self.sizes
+        cdef double[::1] by_label = np.empty(self.n_labels)
+        cdef Py_ssize_t row, i
         cdef double total
-        cdef Span span
         with nogil:
-            for row in range(self.spans.shape[0]):
+            for row in range(scores.shape[1]):
                 for i in range(indptr[row], indptr[row + 1]):
                     by_label[indices[i]] = influence[i]
-                self.gather(row, &found[0])
-                total = 0
-                for i in range(sizes[row]):
-                    total += by_label[found[i]]
-                    running[i + 1] = total
-                i = 0
-                for t in range(self.spans.shape[1]):
-                    span = self.spans[row, t]
-                    total = running[i + span.size] - running[i]
-                    if span.repeats:
-                        total += span.repeats * by_label[found[i]]
-                    scores[t, row] = total / (span.size + span.repeats)  # 0 / 0 if unusable
-                    i += span.size
+                self.gather(row)
+                total = self.shares[0] = 0
+                for i in range(self.sizes[row]):
+                    total += by_label[self.found[i]]
+                    self.shares[i + 1] = total
+                self.average_leaves(row, &scores[0, row], scores.shape[1])
         return result
-
-
-cdef Py_ssize_t tally(
-    const int32_t* labels, const double* shares, Py_ssize_t size, double* totals, int32_t* distinct
-) noexcept nogil:
-    """Add up the shares of each label, and list the labels met."""
-    cdef Py_ssize_t i, count = 0
-    cdef double total
-    for i in range(size):
-        total = totals[labels[i]]
-        totals[labels[i]] = total + shares[i]
-        if total == 0:
-            distinct[count] = labels[i]
-            count += 1
-    return count
-
-
-cdef void spread_shares(const Span* spans, Py_ssize_t n_trees, double* out) noexcept nogil:
-    """Write each gathered member's share of its leaf."""
-    cdef Py_ssize_t t, i
-    cdef double share
-    for t in range(n_trees):
-        share = 1.0 / max(1, spans[t].size + spans[t].repeats)
-        for i in range(FIXED):
-            out[i] = share
-        for i in range(FIXED, spans[t].size):
-            out[i] = share
-        out[0] = share * (1 + spans[t].repeats)
-        out += spans[t].size

@@ -11,6 +11,16 @@ cdef inline Py_ssize_t pop_lowest_bit(uint32_t* word) noexcept nogil:
     return (pattern >> 52) - 1023
 
 
+cdef inline Py_ssize_t count_below(const double* values, Py_ssize_t size, double x) noexcept nogil:
+    """Count the sorted values that are less than x, by a binary search that never branches."""
+    cdef Py_ssize_t half, count = 0, remaining = size + 1
+    while remaining > 1:
+        half = remaining >> 1
+        count += half & -<Py_ssize_t>(values[count + half - 1] < x)
+        remaining -= half
+    return count
+
+
 cdef inline void sort_distinct(
     int32_t* values, Py_ssize_t size, uint32_t* words, uint32_t* summary, Py_ssize_t n_summary
 ) noexcept nogil:

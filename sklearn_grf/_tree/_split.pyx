@@ -13,6 +13,7 @@ from ._categories cimport assess_levels, order_by_level
 from ._node cimport ALL_BINS, MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value, whole_order
 from ._random cimport next_below, next_uniform
 from ._rules cimport set_limits, set_penalties, smallest_child
+from ._sort cimport count_below
 
 cdef enum:
     GROUP_COST = 32  # a group's histograms take as long as sorting and bounding this many values
@@ -205,13 +206,9 @@ cdef void bound_four(Splitter* self, Candidate* candidates, Py_ssize_t count) no
 
 cdef Py_ssize_t draw_features(Splitter* self) noexcept nogil:
     """Shuffle a Poisson number of features to the front."""
-    cdef Py_ssize_t i, j, half, count = 0, n_features = self.features.count
-    cdef Py_ssize_t remaining = n_features
+    cdef Py_ssize_t i, j, n_features = self.features.count
     cdef double uniform = next_uniform(&self.stream)
-    while remaining > 1:
-        half = remaining >> 1
-        count += half * (self.rule.draw_cdf[count + half] < uniform)
-        remaining -= half
+    cdef Py_ssize_t count = count_below(self.rule.draw_cdf + 1, n_features - 1, uniform)
     for i in range(count + 1):
         j = i + next_below(&self.stream, n_features - i)
         self.shuffled[i], self.shuffled[j] = self.shuffled[j], self.shuffled[i]
