@@ -85,18 +85,19 @@ def measure(job: Job, peer_python: str) -> dict[str, float]:
     return {name: value.item() for name, value in run([job], peer_python)[0].items()}
 
 
+def widen(X: np.ndarray, features: int, rng: np.random.Generator) -> np.ndarray:
+    return np.hstack([X, rng.random((len(X), features - X.shape[1]))])
+
+
 def timing_data(design: str, rows: int, features: int, test_rows: int) -> tuple[Sample, np.ndarray]:
     """Draw training rows and test features, widened with noise to the given feature count."""
-
-    def widen(X: np.ndarray) -> np.ndarray:
-        return np.hstack([X, rng.random((len(X), features - X.shape[1]))])
 
     rng = np.random.default_rng(1)
     train, test = DESIGNS[design].draw(0, rows, test_rows)
     if "event" in train.keywords:
         # Times on a grid, as days or weeks are: the peers' memory grows as rows × distinct times.
         train = replace(train, y=np.ceil(train.y * 40) / 40)
-    return replace(train, X=widen(train.X)), widen(test.X)
+    return replace(train, X=widen(train.X, features, rng)), widen(test.X, features, rng)
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:

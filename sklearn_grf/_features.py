@@ -1,6 +1,8 @@
 """Turn features as users hold them into the float64 matrix that trees read."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -20,6 +22,7 @@ MOST_FEATURES = 65535
 BLOCK_VALUES = 65536  # columns are interleaved in blocks of rows that stay in cache
 DATES = ("datetime", "datetime64", "date")
 DURATIONS = ("timedelta", "timedelta64")
+PLAIN_TYPES = (nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8, nw.UInt8)
 LABELS = ("string", "bytes", "mixed", "mixed-integer", "interval", "period", "time")
 
 
@@ -53,8 +56,8 @@ class FeatureEncoding:
         chosen = np.zeros(n_features, bool)
         if not from_dtype and categorical_features is not None:
             chosen[encoding.columns(categorical_features, "categorical_features")] = True
-        for index in range(n_features):
-            encoding._learn_levels(index, _column(table, index), chosen[index], from_dtype)
+        for index, column in enumerate(_columns(table)):
+            encoding._learn_levels(index, column, chosen[index], from_dtype)
         return encoding
 
     def _learn_levels(self, index: int, column: Column, chosen: bool, from_dtype: bool) -> None:
@@ -96,9 +99,7 @@ class FeatureEncoding:
         if is_array and table.dtype.kind in "biuf" and self.levels.count(None) == self.n_features:
             values = np.ascontiguousarray(table, np.float64)
         else:
-            values = _interleave(
-                [self._encode(j, _column(table, j)) for j in range(self.n_features)]
-            )
+            values = _interleave(list(starmap(self._encode, enumerate(_columns(table)))))
         refuse_rows(np.isinf(values), "Input X contains infinity", "Use NaN for a missing value.")
         return values
 
@@ -112,7 +113,12 @@ class FeatureEncoding:
     def _encode(self, index: int, column: Column) -> Array:
         levels = self.levels[index]
         if levels is None:
-            return _as_quantity(np.asarray(column), self._describe(index))
+            values = np.asarray(column)
+            return (
+                values
+                if values.dtype.kind in "biuf"
+                else _as_quantity(values, self._describe(index))
+            )
         codes, found = _factorize(column)
         was_text, is_text = ({isinstance(v, str) for v in labels} for labels in (levels, found))
         if was_text and is_text and not was_text & is_text:
@@ -187,9 +193,26 @@ def _header(table: Any) -> UserData:
     return pd.DataFrame(columns=table.columns) if isinstance(table, nw.DataFrame) else table
 
 
-def _column(table: Any, index: int) -> Column:
+def _columns(table: Any) -> list[Column]:
+    """Return every column. Plain numbers are read a type at a time, as each read has a cost."""
     if isinstance(table, np.ndarray):
-        return table[:, index]
+        return list(table.T)
+    is_pandas = isinstance(table, pd.DataFrame)
+    by_type, columns = defaultdict(list), dict[int, Column]()
+    for index, dtype in enumerate(table.dtypes.tolist() if is_pandas else table.schema.dtypes()):
+        by_type[dtype].append(index)
+    for dtype, indices in by_type.items():
+        if is_pandas and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            found = table.take(indices, axis=1).to_numpy().T
+        elif not is_pandas and dtype in PLAIN_TYPES:
+            found = (table if len(by_type) == 1 else table[:, indices]).to_numpy().T
+        else:
+            found = [_column(table, index) for index in indices]
+        columns.update(zip(indices, found, strict=True))
+    return [columns[index] for index in range(len(columns))]
+
+
+def _column(table: Any, index: int) -> Column:
     if not isinstance(table, pd.DataFrame):
         return as_column(table[:, index].to_native())
     series = table.iloc[:, index]
@@ -220,8 +243,6 @@ def _factorize(column: Column) -> tuple[Ints, list[Any]]:
 
 
 def _as_quantity(values: Array, name: str) -> Array:
-    if values.dtype.kind in "biuf":
-        return values
     if values.dtype.kind == "O":
         kind = infer_dtype(values[~pd.isna(values)])
         if kind in DATES:

@@ -17,7 +17,6 @@ from ._typing import Array, Floats, Ints
 from ._variance import VarianceMethod
 from ._weights import MemberForest
 
-
 # Returns (rows, T) estimates and, if the flag is set, their standard errors.
 Reader = Callable[["MemberModel", Neighbours, Any, bool], tuple[Floats, ...]]
 

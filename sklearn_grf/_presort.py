@@ -38,14 +38,15 @@ def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, int]:
     Bin 0 is for the missing values. The others are about equally full, and a run of equal values
     goes to the bin of its middle, so a common value has one to itself.
     """
-    wanted = np.linspace(n_missing, len(values), N_BINS)[1:-1]
-    at = values[wanted.astype(np.intp).clip(max=len(values) - 1)]
+    wanted = n_missing + np.arange(1, N_BINS - 1) / (N_BINS - 1) * (len(values) - n_missing)
+    at = values.take(wanted.astype(np.intp), mode="clip")
     start, end = values.searchsorted(at), values.searchsorted(at, "right")
     inner = np.where(start + end < 2 * wanted, end, start)
-    edges = np.r_[0, n_missing, inner, len(values)]
-    occupied = np.flatnonzero(np.diff(edges))
+    edges = np.concatenate([[0, n_missing], inner, [len(values)]])
+    sizes = edges[1:] - edges[:-1]
+    occupied = np.flatnonzero(sizes)
     mixed = occupied[values[edges[occupied]] < values[edges[occupied + 1] - 1]]
-    return np.arange(N_BINS, dtype=np.uint8).repeat(np.diff(edges)), int((1 << mixed).sum())
+    return np.arange(N_BINS, dtype=np.uint8).repeat(sizes), int((1 << mixed).sum())
 
 
 def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: bool) -> Presorted:
@@ -62,17 +63,17 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
     def sort(feature: int) -> None:
         values = X[:, feature][active]
         missing = np.isnan(values)
-        values[missing] = -np.inf
+        values[missing], count = -np.inf, int(np.count_nonzero(missing))
         positions = np.argsort(values)
         values, order = values[positions], active[positions]
         distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
         if binned:
-            ranks[feature][order] = np.arange(len(order)) - missing.sum()
-            bins[feature][order], mixed[feature] = cut_into_bins(values, missing.sum())
+            ranks[feature][order] = np.arange(-count, len(order) - count, dtype=np.int32)
+            bins[feature][order], mixed[feature] = cut_into_bins(values, count)
         else:
-            orders[slot[feature]], n_missing[slot[feature]] = order, missing.sum()
+            orders[slot[feature]], n_missing[slot[feature]] = order, count
 
-    workers.for_values(len(numeric) * len(active)).on_threads(sort, numeric.tolist())
+    workers.for_values(20 * len(active)).on_threads(sort, numeric.tolist())  # a job is one column
     packed = np.ascontiguousarray(bins.T).view("<u4")
     return Presorted(X, n_levels, slot, ties, orders, n_missing, packed, mixed, ranks)

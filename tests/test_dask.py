@@ -1,7 +1,6 @@
 """Forests on a cluster of worker processes on the loopback interface."""
 
 import os
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -68,10 +67,9 @@ def test_a_search_gives_the_local_scores(client):
 
 
 def test_the_training_data_reach_each_worker_once(client, monkeypatch, tmp_path):
-    grow_batch, growing = _growth._grow_batch, _growth._Growing
+    grow_batch = _growth._grow_batch
 
-    @dataclass(frozen=True)
-    class Counted(growing):
+    class Counted(_growth.Task):  # it travels with the data
         def __setstate__(self, state):
             vars(self).update(state)
             with (tmp_path / f"copies-{os.getpid()}").open("a") as file:
@@ -81,7 +79,7 @@ def test_the_training_data_reach_each_worker_once(client, monkeypatch, tmp_path)
         (tmp_path / f"worker-{os.getpid()}").touch()
         return grow_batch(job, table)
 
-    monkeypatch.setattr(_growth, "_Growing", Counted)
+    monkeypatch.setattr(_growth, "Task", Counted)
     monkeypatch.setattr(_growth, "_grow_batch", marked_batch)
     case = make_case(CausalForestRegressor).with_data(outcome_hat=0.0, treatment_hat=0.5)
     client.amm.stop()  # dask's memory manager would take the copy from a worker that idles

@@ -55,7 +55,8 @@ def _read_cdf(
     model: MemberModel, neighbours: Neighbours, values: Floats, spread: bool
 ) -> tuple[Floats]:
     limits, positions = np.unique(model.outcome.searchsorted(values, "right"), return_inverse=True)
-    sums = Distribution(neighbours, model.weights).weights_between(limits - 0.5).cumsum(axis=1)
+    between: Floats = limits.astype(float) - 0.5
+    sums = Distribution(neighbours, model.weights).weights_between(between).cumsum(axis=1)
     return (sums[:, positions] / np.maximum(sums[:, -1:], np.finfo(float).tiny),)
 
 

@@ -12,6 +12,8 @@ from .._typing import Floats, Ints
 
 N_FOLDS = 5
 N_KNOTS, N_WAVES, MOST_LEVELS = 33, 10, 64
+KNOT_RANKS = np.linspace(0, 1, N_KNOTS).clip(0.001, 0.999)
+WAVES = np.arange(1.0, N_WAVES + 1)[:, None]
 
 
 def fold_of(units: Ints) -> Ints:
@@ -87,21 +89,26 @@ def describe(values: Floats, n_levels: int) -> Feature:
         return Feature(np.arange(n_levels, dtype=float), (0, np.inf), 1.0 * table)
     if not len(seen):
         return Feature(np.zeros(1), (0, np.inf), np.zeros((1, 2)))
-    ranks = np.r_[0.001, np.linspace(0, 1, N_KNOTS)[1:-1], 0.999]
-    at_ranks = seen[np.rint(ranks * (len(seen) - 1)).astype(np.intp)]
-    knots, which, counts = np.unique(at_ranks, return_inverse=True, return_counts=True)
+    at_ranks = seen[np.rint(KNOT_RANKS * (len(seen) - 1)).astype(np.intp)]
+    first = at_ranks.searchsorted(at_ranks)  # of each run of equal knots
+    counts = np.bincount(first, minlength=N_KNOTS)
+    kept = counts > 0
+    knots, counts = at_ranks[kept], counts[kept]
+    ranks = np.bincount(first, KNOT_RANKS, N_KNOTS)[kept] / counts
     span = knots[-1] - knots[0] or 1
     trimmed = (seen.clip(knots[0], knots[-1]) - knots[0]) / span
-    units = knots[0] + span * trimmed.mean(), span * trimmed.std() or np.inf
+    mean = trimmed.sum() / len(seen)
+    deviation = np.sqrt(np.square(trimmed - mean).sum() / len(seen))
+    units = knots[0] + span * mean, span * deviation or np.inf
     line, share = (knots - units[0]) / units[1], counts / N_KNOTS
     # Cosines of the rank, damped so that a common prior scale prefers smooth curves.
-    waves = np.arange(1, min(N_WAVES + 1, len(knots)) if len(knots) > 2 else 1)[:, None]
-    bends = np.cos(np.pi * waves * np.bincount(which, ranks) / counts) / waves**1.25
+    waves = WAVES[: len(knots) - 1 if len(knots) > 2 else 0]
+    bends = np.cos(np.pi * waves * ranks) / waves**1.25
     flat = line - share @ line
-    bends -= (bends @ share)[:, None] + np.outer(bends @ (share * flat), flat) / (
+    bends -= (bends @ share)[:, None] + (bends @ (share * flat))[:, None] * flat / (
         share @ flat**2 or 1
     )
-    any_missing = int(len(seen) < len(values))
-    table = np.pad(np.vstack([line, bends]), [(0, any_missing), (0, 1)])
-    table[-1, -1] = any_missing / 2
+    any_missing = len(seen) < len(values)
+    table = np.zeros((1 + len(waves) + any_missing, len(knots) + 1))
+    table[0, :-1], table[1 : 1 + len(waves), :-1], table[-1, -1] = line, bends, any_missing / 2
     return Feature(knots, units, table)
