@@ -23,7 +23,7 @@ class Presorted:
     orders: Array  # (orders, active rows); NaN first
     n_missing: Ints  # per order
     bins: Array  # (rows, groups of features), a byte for each feature
-    mixed: Array  # per feature, a bit for each bin that holds several values
+    mixed: Array  # (groups, N_BINS, GROUP): -1 if a bin holds several values, else 0
     ranks: Array  # (features, rows)
 
     def with_order(self, values: Floats, active: Ints) -> Self:
@@ -32,8 +32,8 @@ class Presorted:
         return replace(self, orders=orders, n_missing=np.append(self.n_missing, 0))
 
 
-def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, int]:
-    """Return the bins of sorted values, and a bit for each bin that holds several values.
+def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, Ints]:
+    """Return the bins of sorted values, and list the bins that hold several values.
 
     Bin 0 is for the missing values. The others are about equally full, and a run of equal values
     goes to the bin of its middle, so a common value has one to itself.
@@ -46,7 +46,7 @@ def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, int]:
     sizes = edges[1:] - edges[:-1]
     occupied = np.flatnonzero(sizes)
     mixed = occupied[values[edges[occupied]] < values[edges[occupied + 1] - 1]]
-    return np.arange(N_BINS, dtype=np.uint8).repeat(sizes), int((1 << mixed).sum())
+    return np.arange(N_BINS, dtype=np.uint8).repeat(sizes), mixed
 
 
 def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: bool) -> Presorted:
@@ -55,7 +55,8 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
     width = GROUP * -(-n_binned // GROUP)
     slot = np.full(n_features, -1, np.int32)
     slot[numeric[:n_orders]] = np.arange(n_orders)
-    ties, mixed = np.full(n_features, 2, np.uint8), np.zeros(width, np.uint32)
+    ties = np.full(n_features, 2, np.uint8)
+    mixed = np.zeros((width // GROUP, N_BINS, GROUP), np.int32)
     orders, n_missing = np.empty((n_orders, len(active)), np.int32), np.zeros(n_orders, np.int32)
     ranks = np.empty((n_binned, n_rows), np.int32)
     bins = np.ones((width, n_rows), np.uint8)  # the padding and categories are never missing
@@ -70,7 +71,8 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
         if binned:
             ranks[feature][order] = np.arange(-count, len(order) - count, dtype=np.int32)
-            bins[feature][order], mixed[feature] = cut_into_bins(values, count)
+            bins[feature][order], several = cut_into_bins(values, count)
+            mixed[feature // GROUP, several, feature % GROUP] = -1
         else:
             orders[slot[feature]], n_missing[slot[feature]] = order, count
 

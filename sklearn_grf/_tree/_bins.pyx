@@ -6,7 +6,7 @@ integers that travel two to a word, so that one addition serves both. The featur
 side by side, so that their gains vectorise.
 """
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -19,12 +19,20 @@ cdef enum:
     EDGES = CELLS - GROUP
     MOST_GROUPS = 6  # counted in one pass over the rows
     FULL_SCALE = 1 << 30
-    CROWDED = -1  # in place of a peak
+    BOOST = 2 * GROUP  # where a feature's boost lies, after its peak for each side of NaN
+
+# Shares of the pairs of a node's rows that lie in one bin. Even bins give 1 / 31.
+cdef double THIN = 0.05, CROWDED = 0.35
+cdef double FOCUSED_BOOST = 1.6  # past it, the best edge is a poor guide to the best cut
 
 
 cdef inline int64_t* cells_of(const Splitter* self, Py_ssize_t feature) noexcept nogil:
     """Return the first word of a feature's bin 0. The next bin is GROUP words on."""
     return self.bins.cells + self.bins.place[feature // GROUP] * CELLS + feature % GROUP
+
+
+cdef inline float* peaks_of(const Splitter* self, Py_ssize_t feature) noexcept nogil:
+    return self.bins.peaks + 3 * self.bins.place[feature // GROUP] * GROUP + feature % GROUP
 
 
 cdef inline int32_t rows_in(const int64_t* cells, Py_ssize_t bin) noexcept nogil:
@@ -139,7 +147,7 @@ cdef inline void accumulate(const int64_t* cells, int32_t* lower, int32_t* upper
 
 
 cdef void edge_gains(const Splitter* self, const int64_t* cells, float* gains) noexcept nogil:
-    """Write a group's gains at the lower edge of each bin from `cells` on, up to a common factor."""
+    """Write a group's gains, up to a factor, at the lower edge of each bin from `cells` on."""
     cdef int32_t rows[CELLS]
     cdef int32_t first[CELLS]
     cdef int32_t lower[CELLS]
@@ -170,34 +178,58 @@ cdef void edge_gains(const Splitter* self, const int64_t* cells, float* gains) n
         gains[i] = gain / (<float>left[i] * <float>(total - left[i]) + <float>1e-3)
 
 
-cdef inline void find_peaks(const Splitter* self, const int64_t* cells, float* peaks) noexcept nogil:
+cdef inline float combine(float a, float b, bint add) noexcept nogil:
+    return a + b if add else a if a > b else b
+
+
+cdef inline void fold(float* values, Py_ssize_t size, bint add) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        values[i] = combine(
+            combine(values[i], values[size + i], add),
+            combine(values[2 * size + i], values[3 * size + i], add),
+            add,
+        )
+
+
+cdef inline void fold_bins(float* values, bint add) noexcept nogil:
+    """Leave each feature's sum or largest value in bin 0. Folding vectorises; one loop does not."""
+    cdef Py_ssize_t i
+    fold(values, CELLS // 4, add)
+    fold(values, CELLS // 16, add)
+    for i in range(GROUP):
+        values[i] = combine(values[i], values[GROUP + i], add)
+
+
+cdef inline void find_peaks(
+    const Splitter* self, const int64_t* cells, float* peaks
+) noexcept nogil:
     cdef float gains[CELLS]
-    cdef Py_ssize_t i, size = CELLS
     edge_gains(self, cells, gains)
-    for _ in range(5):  # halving vectorises, and a running maximum does not
-        size >>= 1
-        for i in range(size):
-            gains[i] = gains[i] if gains[i] > gains[size + i] else gains[size + i]
+    fold_bins(gains, False)
     memcpy(peaks, gains, GROUP * sizeof(float))
 
 
-cdef inline void mark_crowded(const Splitter* self, Py_ssize_t place, float* peaks) noexcept nogil:
-    """Give up on features with so many rows in a bin of several values that it may hide a cut."""
+cdef inline void set_boosts(const Splitter* self, Py_ssize_t place, float* boosts) noexcept nogil:
+    """Write the factor by which each feature's best cut may beat its best edge, beyond the usual.
+
+    Earlier splits crowd the rows into few bins of the very features that matter, which would then
+    lose to those with more edges to try. The gap grows as the root of the share of pairs of rows
+    that lie in one bin of several values; its size was set by simulation. A boost only decides
+    what is tried, and never enters a score.
+    """
     cdef const int64_t* cells = self.bins.cells + place * CELLS
-    cdef const uint32_t* mixed = self.features.mixed + self.bins.groups[place] * GROUP
-    cdef int32_t most = max(7, self.rows.size // 4)
-    cdef int64_t any_bits[GROUP]  # at least the largest count, and quicker to find
-    cdef Py_ssize_t b, lane
-    for lane in range(GROUP):
-        any_bits[lane] = 0
-    for b in range(N_BINS):
-        for lane in range(GROUP):
-            any_bits[lane] |= cells[b * GROUP + lane]
-    for lane in range(GROUP):
-        if mixed[lane] and <int32_t>any_bits[lane] > most:
-            for b in range(N_BINS):
-                if rows_in(cells + lane, b) > most and (mixed[lane] >> b) & 1:
-                    peaks[lane] = CROWDED
+    cdef const int32_t* mixed = self.features.mixed + self.bins.groups[place] * CELLS
+    cdef float pairs[CELLS]
+    cdef float rows, share, per_pair = self.reciprocals[self.rows.size] ** 2
+    cdef Py_ssize_t i
+    for i in range(CELLS):
+        rows = <int32_t>cells[i] & mixed[i]
+        pairs[i] = rows * rows - rows
+    fold_bins(pairs, True)
+    for i in range(GROUP):
+        share = pairs[i] * per_pair
+        boosts[i] = INFINITY if share > CROWDED else 4 * sqrt(share) + 0.28 if share > THIN else 1
 
 
 cdef Py_ssize_t place_groups(Splitter* self, Py_ssize_t n_drawn) noexcept nogil:
@@ -216,7 +248,7 @@ cdef Py_ssize_t place_groups(Splitter* self, Py_ssize_t n_drawn) noexcept nogil:
 
 
 cdef Py_ssize_t list_by_bins(Splitter* self, Py_ssize_t n_drawn) noexcept nogil:
-    """List the numeric candidates, each with its best gain at an edge in place of a bound."""
+    """List the numeric candidates, each with its boosted best gain at an edge as its bound."""
     cdef Py_ssize_t i, side, place, count = 0, n_groups = place_groups(self, n_drawn)
     # A little low, so that a candidate that splits the rows as the best one does is not tried.
     cdef double scale = (1 - 1e-5) * pack_rows(self) ** 2 * self.labels.total_mass
@@ -228,22 +260,23 @@ cdef Py_ssize_t list_by_bins(Splitter* self, Py_ssize_t n_drawn) noexcept nogil:
         scale *= (FULL_SCALE / self.labels.total_mass) ** 2
     count_rows(self, n_groups)
     for place in range(n_groups):
-        cells, peaks = self.bins.cells + place * CELLS, self.bins.peaks + 2 * place * GROUP
+        cells, peaks = self.bins.cells + place * CELLS, self.bins.peaks + 3 * place * GROUP
         for side in range(1 + (<int32_t>(cells[0] | cells[1] | cells[2] | cells[3]) > 0)):
             find_peaks(self, cells + side * GROUP, peaks + side * GROUP)
-        mark_crowded(self, place, peaks)
+        set_boosts(self, place, peaks + BOOST)
     self.bins.n_ordered = 0
     for i in range(n_drawn):
         feature = self.shuffled[i]
         if self.features.n_levels[feature]:
             continue
         self.rows.slot[feature] = -1
-        peaks = self.bins.peaks + 2 * self.bins.place[feature // GROUP] * GROUP + feature % GROUP
+        peaks = peaks_of(self, feature)
         for side in range(1 + (rows_in(cells_of(self, feature), 0) > 0)):
             candidate = self.candidates + count
             candidate[0] = whole_order(self, feature, side, i)
-            if peaks[0] != CROWDED:
-                candidate.bound = peaks[side * GROUP] * scale * candidate.discount
+            if peaks[BOOST] < INFINITY:
+                candidate.bound = peaks[side * GROUP] * peaks[BOOST] * scale * candidate.discount
+            if peaks[BOOST] < FOCUSED_BOOST:
                 candidate.bins = 0
             count += 1
     return count
@@ -254,9 +287,8 @@ cdef void focus_on_best_edge(Splitter* self, Candidate* candidate) noexcept nogi
     cdef float gains[CELLS]
     cdef Py_ssize_t b, lane = candidate.feature % GROUP, side = candidate.missing_right
     cdef const int64_t* cells = cells_of(self, candidate.feature)
-    cdef float peak = self.bins.peaks[
-        (2 * self.bins.place[candidate.feature // GROUP] + side) * GROUP + lane
-    ]
+    cdef const float* peaks = peaks_of(self, candidate.feature)
+    cdef float peak = peaks[side * GROUP]
     cdef Py_ssize_t left = side, right, before = 0
     edge_gains(self, cells - lane + side * GROUP, gains)
     while gains[(left - side + 1) * GROUP + lane] < peak:
@@ -265,6 +297,7 @@ cdef void focus_on_best_edge(Splitter* self, Candidate* candidate) noexcept nogi
     right = (left + 1) % N_BINS
     while rows_in(cells, right) == 0:
         right = (right + 1) % N_BINS
+    candidate.bound /= peaks[BOOST]
     candidate.bins = 1U << left | 1U << right
     candidate.first = before + 1
     candidate.last = before + rows_in(cells, left) + rows_in(cells, right)
@@ -325,15 +358,16 @@ cdef void order_by_bin(Splitter* self, const Candidate* candidate) noexcept nogi
         return
     cdef const int64_t* cells = cells_of(self, feature)
     cdef int32_t starts[N_BINS]
+    cdef const int32_t* mixed = self.features.mixed + feature // GROUP * CELLS + feature % GROUP
     cdef uint32_t several = 0
     for b in range(N_BINS):
         starts[b], start = start, start + rows_in(cells, b)
-        several |= <uint32_t>(rows_in(cells, b) > 1) << b
+        several |= <uint32_t>(rows_in(cells, b) & mixed[b * GROUP] > 1) << b
     if slot < 0:
         slot = self.rows.slot[feature] = self.bins.n_ordered
         self.bins.n_ordered += 1
         self.rows.n_missing[slot] = rows_in(cells, 0)
-        self.bins.unsorted[slot] = several & self.features.mixed[feature]
+        self.bins.unsorted[slot] = several
         deal_rows(self, feature, starts, self.rows.orders + slot * size)
     cdef uint32_t wanted = candidate.bins & self.bins.unsorted[slot]
     self.bins.unsorted[slot] ^= wanted

@@ -34,7 +34,8 @@ def trees_are_sound(trees, const int32_t[::1] n_levels, int64_t n_leaves):
             ):
                 return False
             if node.categorical and not (
-                0 <= node.threshold <= n_words - tree.level_start - level_words(n_levels[node.feature])
+                0 <= node.threshold
+                <= n_words - tree.level_start - level_words(n_levels[node.feature])
             ):
                 return False
     return table.shape[0] > 0 and leaves_before == n_leaves

@@ -91,7 +91,7 @@ cdef class Grower:
         s.features.ranks = <int32_t*>self.hold(features.ranks, np.int32)
         s.features.bins = <uint32_t*>self.hold(features.bins, np.uint32)
         s.features.bins_per_row = (s.features.count + GROUP - 1) // GROUP
-        s.features.mixed = <uint32_t*>self.hold(features.mixed, np.uint32)
+        s.features.mixed = <int32_t*>self.hold(features.mixed, np.int32)
         s.features.n_rows = self.n_rows
         s.features.ties = <uint8_t*>self.hold(features.ties, np.uint8)
         s.rule.treatment_at, s.rule.instrument_at = task.treatment_at, task.instrument_at
@@ -114,7 +114,9 @@ cdef class Grower:
         s.labels.targets = self.doubles(rows * n_targets)
         s.labels.centred = self.doubles(rows * task.n_centred)
         s.labels.scratch = self.doubles(2 * rows)
-        s.labels.system = self.doubles(2 * task.n_treatments**2 + (n_targets + 2) * max(1, len(task.quantiles)))
+        s.labels.system = self.doubles(
+            2 * task.n_treatments**2 + (n_targets + 2) * max(1, len(task.quantiles))
+        )
         s.reciprocals = <double*>self.hold(1 / np.arange(rows).clip(1), np.float64)
         s.factors, s.penalties = self.doubles(rows), self.doubles(rows)
         s.least_spread, s.sums = self.doubles(task.n_balanced), self.doubles(n_targets)
@@ -137,7 +139,7 @@ cdef class Grower:
         s.bins.groups, s.bins.place = self.integers(n_groups + 1), self.integers(n_groups)
         s.bins.unsorted = <uint32_t*>self.integers(s.features.count)
         s.bins.keys = <uint64_t*>self.doubles(2 * self.capacity)
-        s.bins.peaks = <float*>self.integers(2 * n_groups * GROUP)
+        s.bins.peaks = <float*>self.integers(3 * n_groups * GROUP)
 
     cdef void load(self, const int32_t* rows, Py_ssize_t size) noexcept nogil:
         """Filter the sorted features down to one tree's rows."""

@@ -73,7 +73,9 @@ def prune(trees, lists, int32_t[::1] leaves, int32_t min_rows):
     cdef int32_t[:, ::1] scratch = np.empty((3, most + 1), np.int32)
     cdef Py_ssize_t[::1] links = np.empty(most, np.intp)
     # Entry 0 of each scratch row serves the empty leaf, -1.
-    cdef Pruner self = Pruner(&scratch[0, 1], &scratch[1, 1], &scratch[2, 1], <int32_t**>&links[0], 0)
+    cdef Pruner self = Pruner(
+        &scratch[0, 1], &scratch[1, 1], &scratch[2, 1], <int32_t**>&links[0], 0
+    )
     with nogil:
         for t in range(table.shape[0]):
             for i in range(-1, table[t].n_leaves):

@@ -14,7 +14,7 @@ cdef struct Features:
     # Nodes either keep an order of every numeric feature, or count their rows in bins.
     const uint32_t* bins      # (n_rows, bins_per_row), a byte a feature; NULL if orders are kept
     Py_ssize_t bins_per_row
-    const uint32_t* mixed     # per feature, a bit for each bin that holds several values
+    const int32_t* mixed      # (groups, N_BINS, GROUP): -1 if a bin holds several values, else 0
     const int32_t* ranks      # (count, n_rows); negative if missing
     Py_ssize_t n_rows
 
@@ -71,7 +71,7 @@ cdef struct Candidate:
     int32_t feature
     int32_t missing_right
     double discount           # multiplies the gain
-    double bound              # no cut of this candidate scores more; with bins, no cut at an edge
+    double bound              # no cut of this candidate scores more; with bins, only a guess
     uint32_t bins             # a bit for each that must be sorted; none before the first try
     int32_t first, last       # the cuts to try
 
@@ -98,7 +98,7 @@ cdef struct Bins:
     Py_ssize_t n_ordered      # features whose rows the node has put in order of bin
     uint32_t* unsorted        # per order, a bit for each bin that is still unsorted
     uint64_t* keys
-    float* peaks              # (groups counted, missing side, GROUP) largest gains
+    float* peaks              # (groups counted, 3, GROUP): best gains, NaN left and right; boosts
 
 
 cdef struct Splitter:

@@ -142,7 +142,9 @@ cdef bint by_quantile(Splitter* self) noexcept nogil:
     return True
 
 
-cdef inline void write_classes(Splitter* self, const int32_t* steps, Py_ssize_t width) noexcept nogil:
+cdef inline void write_classes(
+    Splitter* self, const int32_t* steps, Py_ssize_t width
+) noexcept nogil:
     cdef const double* code = self.labels.system + width
     cdef const int32_t* order = self.rows.outcome_order
     cdef const double* weights = self.labels.mass

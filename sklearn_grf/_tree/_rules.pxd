@@ -29,18 +29,22 @@ cdef inline const double* balanced_column(const Splitter* self, Py_ssize_t c) no
 
 cdef inline bint set_limits(Splitter* self) noexcept nogil:
     """Set what each child needs. Return False if no order of the rows could give it."""
-    cdef Py_ssize_t c, i, below, size = self.rows.size, min_rows = self.rule.min_rows
+    cdef Py_ssize_t c, i, below, seen, stretch
+    cdef Py_ssize_t size = self.rows.size, min_rows = self.rule.min_rows
     cdef const double* weights = self.labels.mass
     cdef const double* column
     cdef const double* weighted
     self.fewest = self.fewest_events = share_of(size, self.rule.alpha)
     for c in range(self.rule.n_balanced):
         weighted = column = balanced_column(self, c)
-        below = 0
-        for i in range(size):
-            below += is_below(column[i])
-        if min(below, size - below) < 2 * min_rows:
-            return False
+        below = seen = 0
+        while min(below, seen - below) < 2 * min_rows:
+            if seen == size:
+                return False
+            stretch = min(size, seen + 4 * min_rows + 8)
+            for i in range(seen, stretch):
+                below += is_below(column[i])
+            seen = stretch
         if weights != NULL:
             for i in range(size):
                 self.labels.scratch[i] = weights[i] * column[i]

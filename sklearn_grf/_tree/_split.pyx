@@ -10,7 +10,9 @@ from libc.string cimport memcpy
 
 from ._bins cimport focus_on_best_edge, list_by_bins, order_by_bin, sort_feature
 from ._categories cimport assess_levels, order_by_level
-from ._node cimport ALL_BINS, MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value, whole_order
+from ._node cimport (
+    ALL_BINS, MOSTLY_TIES, NO_TIES, Candidate, Split, Splitter, feature_value, whole_order
+)
 from ._random cimport next_below, next_uniform
 from ._rules cimport set_limits, set_penalties, smallest_child
 from ._sort cimport count_below

@@ -202,4 +202,4 @@ def test_bins_keep_the_order_and_never_part_equal_values(counts, n_missing):
     assert (steps >= 0).all()
     assert not steps[values[1:] == values[:-1]].any()
     assert np.array_equal(bins == 0, np.isinf(values))
-    assert mixed == sum(1 << b for b in range(32) if len(set(values[bins == b])) > 1)
+    assert mixed.tolist() == [b for b in range(32) if len(set(values[bins == b])) > 1]
