@@ -1,7 +1,7 @@
 """Time every public estimator, method and function on arrays, pandas and polars.
 
     python benchmarks/interfaces.py --sizes small medium wide
-    python benchmarks/interfaces.py --sizes large --family causal
+    python benchmarks/interfaces.py --sizes large     # half an hour
 
 Times are in seconds. Look for a call that grows faster than its neighbours from one size to the
 next, or that costs more on a data frame than on arrays. Needs polars and matplotlib.
@@ -34,7 +34,7 @@ Calls = Iterator[tuple[str, Callable[[], Any]]]
 SIZES = {  # rows, features, trees
     "small": (300, 10, 2000),
     "medium": (30_000, 10, 100),
-    "large": (1_000_000, 10, 60),
+    "large": (1_000_000, 10, 40),
     "wide": (3000, 1000, 100),
 }
 FAMILY_DESIGNS = {
@@ -53,6 +53,8 @@ CONTAINERS: dict[str, Callable[[np.ndarray], Any]] = {
     "pandas": lambda a: pd.Series(a) if a.ndim == 1 else pd.DataFrame(a).add_prefix("x"),
     "polars": lambda a: pl.Series(a) if a.ndim == 1 else pl.from_numpy(a, orient="row"),
 }
+# Slow calls that take no data, so that one container is enough.
+FOREST_ONLY = ("predict_oob", "oob_score_", "heterogeneity_test", "forest_weights_")
 WEIGHT_ROWS = 100  # the whole weight matrix is not meant to be formed at large sizes
 
 
@@ -156,7 +158,7 @@ def instrumental_calls(data: Inputs) -> Calls:
 
 
 def time_family(
-    family: str, container: str, size: tuple[int, int, int], threads: int
+    family: str, container: str, size: tuple[int, int, int], threads: int, skipped: tuple[str, ...]
 ) -> dict[str, float]:
     rows, features, trees = size
     sample, _ = timing_data(FAMILY_DESIGNS[family], rows, features, test_rows=1)
@@ -178,14 +180,17 @@ def time_family(
         estimator_calls(family, data), functions[family](data) if family in functions else ()
     )
     # Each call runs once, since a repeat would time what the forest has cached.
-    return {name: timed(call, budget=0)[0] for name, call in calls}
+    return {name: timed(call, budget=0)[0] for name, call in calls if not name.startswith(skipped)}
 
 
 def table_rows(size: tuple[int, int, int], args: argparse.Namespace) -> Iterator[list[object]]:
     for family in args.family:
-        times = [time_family(family, name, size, args.threads) for name in args.containers]
+        times = [
+            time_family(family, name, size, args.threads, FOREST_ONLY if index else ())
+            for index, name in enumerate(args.containers)
+        ]
         for call in times[0]:
-            yield [ESTIMATORS[family], call, *(column[call] for column in times)]
+            yield [ESTIMATORS[family], call, *(column.get(call, np.nan) for column in times)]
 
 
 def main() -> None:

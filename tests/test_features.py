@@ -110,3 +110,12 @@ def test_columns_must_be_those_of_training():
         assert_array_equal(encoding.transform(PANDAS.to_numpy()), ENCODED)
     with pytest.raises(ValueError, match=r"X has 1 features, but \w+ is expecting 2"):
         fit(np.ones((2, 2))).transform(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame])
+def test_columns_of_mixed_types_keep_their_places(convert):
+    types = ["f8", "i8", "f4", "f8", "i2", "?", "u8", "i8", "f4"]
+    expected = np.random.default_rng(0).integers(100, size=(7, len(types))).astype(float)
+    expected[:, 5] %= 2
+    frame = convert({f"x{j}": expected[:, j].astype(dtype) for j, dtype in enumerate(types)})
+    assert_array_equal(FeatureEncoding.fit(frame, "from_dtype").transform(frame), expected)
