@@ -202,11 +202,14 @@ def _columns(table: Any) -> list[Column]:
     for index, dtype in enumerate(table.dtypes.tolist() if is_pandas else table.schema.dtypes()):
         by_type[dtype].append(index)
     for dtype, indices in by_type.items():
+        found: Any = None
         if is_pandas and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
             found = table.take(indices, axis=1).to_numpy().T
         elif not is_pandas and dtype in PLAIN_TYPES:
             found = (table if len(by_type) == 1 else table[:, indices]).to_numpy().T
-        else:
+            if dtype.is_integer() and found.dtype.kind == "f":  # one null makes floats of them all
+                found = None
+        if found is None:
             found = [_column(table, index) for index in indices]
         columns.update(zip(indices, found, strict=True))
     return [columns[index] for index in range(len(columns))]

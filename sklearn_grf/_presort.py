@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from ._parallel import Workers
-from ._tree._layout import GROUP, N_BINS
-from ._typing import Array, Floats, Ints
+from ._tree._layout import GROUP, N_BINS, STEPS
+from ._typing import Array, Bools, Floats, Ints
 
+N_STEPS = STEPS * (N_BINS - 2) + 1  # of observed values; however shifted, they fit bins 1 and up
 FEW_VALUES = 32  # below this many distinct values, bounds that ignore ties are too loose to help
 
 
@@ -22,8 +23,8 @@ class Presorted:
     ties: Array  # 0: none, 1: some, 2: mostly
     orders: Array  # (orders, active rows); NaN first
     n_missing: Ints  # per order
-    bins: Array  # (rows, groups of features), a byte for each feature
-    mixed: Array  # (groups, N_BINS, GROUP): -1 if a bin holds several values, else 0
+    bins: Array  # (rows, groups of features), a byte for each feature's step
+    mixed: Array  # (STEPS, groups, N_BINS, GROUP): -1 if a bin holds several values, else 0
     ranks: Array  # (features, rows)
 
     def with_order(self, values: Floats, active: Ints) -> Self:
@@ -32,21 +33,21 @@ class Presorted:
         return replace(self, orders=orders, n_missing=np.append(self.n_missing, 0))
 
 
-def cut_into_bins(values: Floats, n_missing: int) -> tuple[Array, Ints]:
-    """Return the bins of sorted values, and list the bins that hold several values.
+def cut_into_steps(values: Floats, n_missing: int) -> tuple[Array, Bools]:
+    """Return the steps of sorted values and, for each shift, which bins hold several values.
 
-    Bin 0 is for the missing values. The others are about equally full, and a run of equal values
-    goes to the bin of its middle, so a common value has one to itself.
+    A bin is `(step + shift) // STEPS`, and bin 0 is for the missing values. Steps are about equally
+    full, and a run of equal values goes to the step of its middle, so a common value stands alone.
     """
-    wanted = n_missing + np.arange(1, N_BINS - 1) / (N_BINS - 1) * (len(values) - n_missing)
+    wanted = n_missing + np.arange(1, N_STEPS) / N_STEPS * (len(values) - n_missing)
     at = values.take(wanted.astype(np.intp), mode="clip")
     start, end = values.searchsorted(at), values.searchsorted(at, "right")
     inner = np.where(start + end < 2 * wanted, end, start)
-    edges = np.concatenate([[0, n_missing], inner, [len(values)]])
-    sizes = edges[1:] - edges[:-1]
-    occupied = np.flatnonzero(sizes)
-    mixed = occupied[values[edges[occupied]] < values[edges[occupied + 1] - 1]]
-    return np.arange(N_BINS, dtype=np.uint8).repeat(sizes), mixed
+    edges = np.concatenate([[0], [n_missing] * STEPS, inner, [len(values)]])
+    steps = np.arange(len(edges) - 1, dtype=np.uint8).repeat(edges[1:] - edges[:-1])
+    bounds = edges.take(STEPS * np.arange(N_BINS + 1) - np.arange(STEPS)[:, None], mode="clip")
+    first, last = (values.take(i, mode="clip") for i in (bounds[:, :-1], bounds[:, 1:] - 1))
+    return steps, first < last
 
 
 def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: bool) -> Presorted:
@@ -56,10 +57,10 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
     slot = np.full(n_features, -1, np.int32)
     slot[numeric[:n_orders]] = np.arange(n_orders)
     ties = np.full(n_features, 2, np.uint8)
-    mixed = np.zeros((width // GROUP, N_BINS, GROUP), np.int32)
+    mixed = np.zeros((STEPS, width // GROUP, N_BINS, GROUP), np.int32)
     orders, n_missing = np.empty((n_orders, len(active)), np.int32), np.zeros(n_orders, np.int32)
     ranks = np.empty((n_binned, n_rows), np.int32)
-    bins = np.ones((width, n_rows), np.uint8)  # the padding and categories are never missing
+    bins = np.full((width, n_rows), STEPS, np.uint8)  # padding and categories are never missing
 
     def sort(feature: int) -> None:
         values = X[:, feature][active]
@@ -71,8 +72,8 @@ def presort(X: Floats, n_levels: Ints, active: Ints, workers: Workers, binned: b
         ties[feature] = 0 if distinct == len(values) else 1 if distinct > FEW_VALUES else 2
         if binned:
             ranks[feature][order] = np.arange(-count, len(order) - count, dtype=np.int32)
-            bins[feature][order], several = cut_into_bins(values, count)
-            mixed[feature // GROUP, several, feature % GROUP] = -1
+            bins[feature][order], several = cut_into_steps(values, count)
+            mixed[:, feature // GROUP, :, feature % GROUP] = -1 * several
         else:
             orders[slot[feature]], n_missing[slot[feature]] = order, count
 

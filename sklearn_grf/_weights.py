@@ -16,7 +16,7 @@ from ._query import Query, blocks
 from ._sampling import Sampling
 from ._shortfalls import warn_user
 from ._tree._collect import sum_leaves
-from ._tree._kernel import Neighbours
+from ._tree._kernel import Neighbours, opening_repeats
 from ._tree._layout import RowLists, Trees
 from ._tree._leaves import leaf_means
 from ._typing import Array, Floats, Ints
@@ -42,9 +42,13 @@ class MemberForest:
     def grown(self) -> Grown:
         return Grown(self.trees, (np.diff(self.member_start), self.members))
 
+    @cached_property
+    def _repeats(self) -> Ints:
+        return opening_repeats(self.member_start, self.members)
+
     def neighbours(self, query: Query) -> Neighbours:
-        visit = query.visit(self.trees)
-        return Neighbours(*visit, len(query.X), self.member_start, self.members, self.n_labels)
+        leaves = self.member_start, self.members, self._repeats
+        return Neighbours(*query.visit(self.trees), len(query.X), *leaves, self.n_labels)
 
     def blocks(self, query: Query) -> list[slice]:
         # A block's weights can number its visits times the size of a leaf.

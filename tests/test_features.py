@@ -119,3 +119,8 @@ def test_columns_of_mixed_types_keep_their_places(convert):
     expected[:, 5] %= 2
     frame = convert({f"x{j}": expected[:, j].astype(dtype) for j, dtype in enumerate(types)})
     assert_array_equal(FeatureEncoding.fit(frame, "from_dtype").transform(frame), expected)
+
+
+def test_a_null_leaves_the_large_integers_of_other_columns_apart():
+    frame = pl.DataFrame({"id": 2**60 + np.arange(3), "count": [1, None, 2]})
+    assert_array_equal(FeatureEncoding.fit(frame, ["id"]).transform(frame)[:, 0], [0, 1, 2])

@@ -1,16 +1,20 @@
 """Find the promising cuts of numeric features by counting rows in bins, without sorting them.
 
 The bins only say where to look. Rows are then sorted on either side of the best edge, and `scan`
-chooses among their exact values. A histogram has the channels [rows, targets..., mass], as 32-bit
-integers that travel two to a word, so that one addition serves both. The features of a group lie
-side by side, so that their gains vectorise.
+chooses among their exact values. Features are stored in steps of a quarter bin, and each node
+shifts the edges by a random number of steps, so that no pattern hides from them all.
+
+A histogram has the channels [rows, targets..., mass], as 32-bit integers that travel two to a word,
+so that one addition serves both. The features of a group lie side by side, so that their gains
+vectorise.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from ._node cimport AHEAD, GROUP, N_BINS, Candidate, Splitter, whole_order
+from ._node cimport AHEAD, GROUP, N_BINS, STEPS, Candidate, Splitter, whole_order
+from ._random cimport next_below
 from ._sort cimport pop_lowest_bit, sort_by_rank
 from ._types cimport prefetch
 
@@ -19,6 +23,8 @@ cdef enum:
     EDGES = CELLS - GROUP
     MOST_GROUPS = 6  # counted in one pass over the rows
     FULL_SCALE = 1 << 30
+    EACH_BYTE = 0x01010101
+    BIN_BITS = 0x7C * EACH_BYTE  # what is left of a step is its bin times GROUP
     BOOST = 2 * GROUP  # where a feature's boost lies, after its peak for each side of NaN
 
 # Shares of the pairs of a node's rows that lie in one bin. Even bins give 1 / 31.
@@ -29,6 +35,11 @@ cdef double FOCUSED_BOOST = 1.6  # past it, the best edge is a poor guide to the
 cdef inline int64_t* cells_of(const Splitter* self, Py_ssize_t feature) noexcept nogil:
     """Return the first word of a feature's bin 0. The next bin is GROUP words on."""
     return self.bins.cells + self.bins.place[feature // GROUP] * CELLS + feature % GROUP
+
+
+cdef inline const int32_t* mixed_of(const Splitter* self, Py_ssize_t feature) noexcept nogil:
+    cdef Py_ssize_t group = self.bins.phase * self.features.bins_per_row + feature // GROUP
+    return self.features.mixed + group * CELLS + feature % GROUP
 
 
 cdef inline float* peaks_of(const Splitter* self, Py_ssize_t feature) noexcept nogil:
@@ -92,6 +103,7 @@ cdef inline void count_groups(
     cdef const uint32_t* row
     cdef Py_ssize_t columns[MOST_GROUPS]
     cdef uint32_t bins[MOST_GROUPS]
+    cdef uint32_t shift = self.bins.phase * EACH_BYTE
     cdef int64_t word
     for g in range(n_groups):
         columns[g] = groups[g]
@@ -101,7 +113,7 @@ cdef inline void count_groups(
         prefetch(row + columns[n_groups - 1])
         row, word = table + ids[i] * stride, words[i]
         for g in range(n_groups):  # all loads first, as they would wait for the stores' addresses
-            bins[g] = row[columns[g]] * GROUP
+            bins[g] = (row[columns[g]] + shift) & BIN_BITS
         for g in range(n_groups):
             for lane in range(GROUP):
                 (cells + g * CELLS + lane)[<uint8_t>(bins[g] >> 8 * lane)] += word
@@ -219,7 +231,7 @@ cdef inline void set_boosts(const Splitter* self, Py_ssize_t place, float* boost
     what is tried, and never enters a score.
     """
     cdef const int64_t* cells = self.bins.cells + place * CELLS
-    cdef const int32_t* mixed = self.features.mixed + self.bins.groups[place] * CELLS
+    cdef const int32_t* mixed = mixed_of(self, self.bins.groups[place] * GROUP)
     cdef float pairs[CELLS]
     cdef float rows, share, per_pair = self.reciprocals[self.rows.size] ** 2
     cdef Py_ssize_t i
@@ -258,6 +270,7 @@ cdef Py_ssize_t list_by_bins(Splitter* self, Py_ssize_t n_drawn) noexcept nogil:
     cdef Candidate* candidate
     if self.labels.mass != NULL:
         scale *= (FULL_SCALE / self.labels.total_mass) ** 2
+    self.bins.phase = next_below(&self.stream, STEPS)
     count_rows(self, n_groups)
     for place in range(n_groups):
         cells, peaks = self.bins.cells + place * CELLS, self.bins.peaks + 3 * place * GROUP
@@ -311,11 +324,11 @@ cdef inline void deal_rows(
     cdef const int32_t* ids = self.rows.ids
     cdef int32_t* places = self.row_levels
     cdef Py_ssize_t i, b, size = self.rows.size, stride = self.features.bins_per_row
-    cdef int shift = 8 * (feature % GROUP)
+    cdef int shift = 8 * (feature % GROUP), phase = self.bins.phase
     cdef int32_t cursors[N_BINS]
     memcpy(cursors, starts, sizeof(cursors))
     for i in range(size):
-        places[i] = <uint8_t>(column[ids[i] * stride] >> shift)
+        places[i] = (<uint8_t>(column[ids[i] * stride] >> shift) + phase) >> 2
     for i in range(size):
         b = places[i]
         places[i] = cursors[b]
@@ -358,7 +371,7 @@ cdef void order_by_bin(Splitter* self, const Candidate* candidate) noexcept nogi
         return
     cdef const int64_t* cells = cells_of(self, feature)
     cdef int32_t starts[N_BINS]
-    cdef const int32_t* mixed = self.features.mixed + feature // GROUP * CELLS + feature % GROUP
+    cdef const int32_t* mixed = mixed_of(self, feature)
     cdef uint32_t several = 0
     for b in range(N_BINS):
         starts[b], start = start, start + rows_in(cells, b)

@@ -1,6 +1,8 @@
 from .._typing import Array, Floats, Ints
 from ._layout import RowLists, Trees
 
+def opening_repeats(member_start: Ints, members: Ints) -> Ints: ...
+
 class Neighbours:
     def __init__(
         self,
@@ -10,6 +12,7 @@ class Neighbours:
         n_rows: int,
         member_start: Ints,
         members: Ints,
+        repeats: Ints,
         n_labels: int,
     ) -> None: ...
     @property

@@ -13,15 +13,19 @@ cdef enum:
     FIXED = 12  # members copied at once, which covers most leaves
 
 
-cdef inline Span span_of(const int32_t* members, int64_t start, int64_t end) noexcept nogil:
-    """Skip the run that opens a long leaf. A pure node's can hold a large share of all rows."""
-    cdef int64_t half, last = start, remaining = end - start
-    if remaining >= LONG_LEAF and members[start + 1] == members[start]:
-        while remaining > 1:
-            half = remaining >> 1
-            last += half * (members[last + half] == members[start])
-            remaining -= half
-    return Span(last, end - last, last - start)
+def opening_repeats(const int64_t[::1] member_start, const int32_t[::1] members):
+    """Count the repeats of each long leaf's first member that follow it. A pure node has many."""
+    result = np.zeros(member_start.shape[0] - 1, np.int32)
+    cdef int32_t[::1] repeats = result
+    cdef Py_ssize_t leaf, start, last
+    with nogil:
+        for leaf in range(repeats.shape[0]):
+            start = last = member_start[leaf]
+            if member_start[leaf + 1] - start >= LONG_LEAF:
+                while last + 1 < member_start[leaf + 1] and members[last + 1] == members[start]:
+                    last += 1
+                repeats[leaf] = last - start
+    return result
 
 
 cdef class Neighbours:
@@ -29,14 +33,12 @@ cdef class Neighbours:
 
     def __init__(
         self, trees, lists, const int32_t[::1] leaves, Py_ssize_t n_rows,
-        const int64_t[::1] member_start, members, n_labels,
+        const int64_t[::1] member_start, members, const int32_t[::1] repeats, n_labels,
     ):
         cdef const Tree[::1] table = trees.table
         cdef const int32_t[::1] rows = lists.rows
         cdef const int64_t[::1] starts = lists.starts, offsets = lists.offsets
-        cdef Py_ssize_t t, i, row
-        cdef const int64_t* leaf
-        cdef Span span
+        cdef Py_ssize_t t, i, row, leaf, start, size, skipped
         self.members, self.n_labels = members, n_labels
         self.spans = np.zeros((n_rows, len(trees)), "i8, i4, i4")
         self.sizes, self.n_usable = np.zeros((2, n_rows), np.int64)
@@ -45,9 +47,12 @@ cdef class Neighbours:
                 for i in range(offsets[t + 1] - offsets[t]):
                     if leaves[offsets[t] + i] >= 0:
                         row = rows[starts[t] + i]
-                        leaf = &member_start[table[t].leaf_start + leaves[offsets[t] + i]]
-                        self.spans[row, t] = span = span_of(&self.members[0], leaf[0], leaf[1])
-                        self.sizes[row] += span.size
+                        leaf = table[t].leaf_start + leaves[offsets[t] + i]
+                        start = member_start[leaf]
+                        size = member_start[leaf + 1] - start
+                        skipped = repeats[leaf] if size >= LONG_LEAF else 0
+                        self.spans[row, t] = Span(start + skipped, size - skipped, skipped)
+                        self.sizes[row] += size - skipped
                         self.n_usable[row] += 1
         most = np.max(self.sizes) + FIXED
         self.found, self.shares = np.empty(most, np.int32), np.empty(most)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 
-N_BINS, GROUP = 32, 4  # as in _node.pxd
+N_BINS, STEPS, GROUP = 32, 4, 4  # as in _node.pxd
 FIRST_LEAF = -2  # the code of leaf 0
 
 NODE = np.dtype(

@@ -12,15 +12,16 @@ cdef struct Features:
     const int32_t* n_levels   # 0 for a numeric feature
     const uint8_t* ties       # a Ties value
     # Nodes either keep an order of every numeric feature, or count their rows in bins.
-    const uint32_t* bins      # (n_rows, bins_per_row), a byte a feature; NULL if orders are kept
+    const uint32_t* bins      # (n_rows, bins_per_row), a byte of steps a feature; or NULL
     Py_ssize_t bins_per_row
-    const int32_t* mixed      # (groups, N_BINS, GROUP): -1 if a bin holds several values, else 0
+    const int32_t* mixed      # (STEPS, groups, N_BINS, GROUP): -1 if a bin holds several values
     const int32_t* ranks      # (count, n_rows); negative if missing
     Py_ssize_t n_rows
 
 
 cdef enum:
     N_BINS = 32  # bin 0 holds the missing values
+    STEPS = 4  # to a bin
     GROUP = 4  # features whose bins share a word
     ALL_BINS = -1
     AHEAD = 12  # rows whose bins are prefetched; `ids` can be read this far past a node
@@ -90,6 +91,7 @@ cdef struct Level:
 
 cdef struct Bins:
     bint in_use               # at this node
+    int phase                 # steps by which this node shifts the edges
     int64_t* words            # (words, size): what each row adds to a cell
     int64_t* cells            # (words, groups counted, N_BINS, GROUP)
     Py_ssize_t word_stride

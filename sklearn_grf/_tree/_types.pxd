@@ -12,8 +12,7 @@ cdef extern from *:
 
 
 cdef enum:
-    # A leaf with this many members lists all copies of its first one at the front.
-    LONG_LEAF = 64
+    LONG_LEAF = 64  # members, from which it pays to read a run of equal ones in one step
 
 
 cdef packed struct Node:

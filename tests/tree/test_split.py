@@ -1,5 +1,6 @@
 """Every node of grown trees against a brute-force splitter."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,7 +12,7 @@ from split_oracle import Problem, gain, numeric_splits, pseudo_outcomes, walk
 from sklearn_grf import _task
 from sklearn_grf._data import Data, Training
 from sklearn_grf._parallel import Workers
-from sklearn_grf._presort import cut_into_bins
+from sklearn_grf._presort import cut_into_steps
 from sklearn_grf._sampling import Sampling
 from sklearn_grf._tree._grow import grow
 from sklearn_grf._tree._sample import draw
@@ -156,22 +157,24 @@ def test_bins_are_exact_for_features_with_few_values(kind, weighted, missing):
 
 @pytest.mark.parametrize("kind", ["mean", "causal", "quantile", "log_rank"])
 @pytest.mark.parametrize(("n_features", "penalty"), [(6, 0), (6, 0.5), (30, 0)])
-def test_a_binned_split_beats_every_admissible_edge(kind, n_features, penalty):
+def test_a_binned_split_beats_every_admissible_edge_of_some_shift(kind, n_features, penalty):
     rng = np.random.default_rng(0)
     X = np.hstack([make_features(rng, 400, 0.2) for _ in range(n_features // 6)])
     problem, labeling = make_problem(rng, kind, X, weighted=kind == "causal")
     data = Data(X, np.zeros(n_features, np.int32))
     splitting = _task.Splitting(max_features=500, max_depth=3, penalty=penalty)
-    bins = Training(data, Workers()).binned_features.bins.view(np.uint8)[:, :n_features]
-    coarse = np.where(bins > 0, bins, np.nan)
+    steps = Training(data, Workers()).binned_features.bins.view(np.uint8)[:, :n_features]
+    shifted = [np.where(steps > 0, (steps + shift) // 4, np.nan) for shift in range(4)]
     trees, rows = grow_tree(data, labeling, splitting, binned=True)
     assert len(trees.nodes) >= 3
     for node_rows, left, _ in walk(trees, 0, X, rows):
         if left is not None:
-            labels = pseudo_outcomes(problem, node_rows)
-            cuts = [left, *numeric_splits(coarse[node_rows])]
-            taken, *others = (gain(problem, splitting, node_rows, labels, cut) for cut in cuts)
-            assert taken >= (1 - 2e-3) * max(0, *others)
+            score = partial(
+                gain, problem, splitting, node_rows, pseudo_outcomes(problem, node_rows)
+            )
+            edges = (max(map(score, numeric_splits(bins[node_rows]))) for bins in shifted)
+            assert score(left) > 0
+            assert any(score(left) >= (1 - 2e-3) * best for best in edges)
 
 
 def test_bins_find_the_exact_edges_of_steps_narrower_than_a_bin():
@@ -197,9 +200,11 @@ def test_bins_and_categories_compete():
 @given(counts=st.lists(st.integers(1, 200), max_size=80), n_missing=st.integers(1, 100))
 def test_bins_keep_the_order_and_never_part_equal_values(counts, n_missing):
     values = np.r_[np.full(n_missing, -np.inf), np.arange(len(counts)).repeat(counts)]
-    bins, mixed = cut_into_bins(values, n_missing)
-    steps = np.diff(bins.astype(int))
-    assert (steps >= 0).all()
-    assert not steps[values[1:] == values[:-1]].any()
-    assert np.array_equal(bins == 0, np.isinf(values))
-    assert mixed.tolist() == [b for b in range(32) if len(set(values[bins == b])) > 1]
+    steps, mixed = cut_into_steps(values, n_missing)
+    for shift in range(4):
+        bins = (steps.astype(int) + shift) // 4
+        assert (np.diff(bins) >= 0).all()
+        assert not np.diff(bins)[values[1:] == values[:-1]].any()
+        assert np.array_equal(bins == 0, np.isinf(values))
+        assert bins.max() < 32
+        assert mixed[shift].tolist() == [len(set(values[bins == b])) > 1 for b in range(32)]
