@@ -34,6 +34,7 @@ HEADINGS = {
 }
 # The peak is read before saving, which takes memory of its own.
 MEASURES = ("predict_time", "std_time", "row_time", "peak", "size")
+ROUNDS = 7
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,15 @@ def compare(case: Case, args: argparse.Namespace) -> None:
     print_table(title.capitalize(), ["Library", *HEADINGS.values()], rows)
 
 
+def median_in_turns(jobs: list[Job], args: argparse.Namespace) -> list[Measurements]:
+    """Short fits are noisy, and taking turns spreads a slow spell of the machine over all."""
+    rounds = [[measure(job, args.peer_python) for job in jobs] for _ in range(ROUNDS)]
+    return [
+        {name: float(np.median([run[name] for run in runs])) for name in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
 def data_kinds(plain: Sample) -> dict[str, Sample]:
     rng = np.random.default_rng(2)
     X, n = plain.X, len(plain.X)
@@ -135,10 +145,9 @@ def data_cost(args: argparse.Namespace) -> None:
     rows = []
     for variant in VARIANTS:
         job = case.job(variant, args.threads, ("std_time",))
-        results = {
-            kind: measure(replace(job, train=train), args.peer_python)
-            for kind, train in data_kinds(job.train).items()
-        }
+        kinds = data_kinds(job.train)
+        jobs = [replace(job, train=train) for train in kinds.values()]
+        results = dict(zip(kinds, median_in_turns(jobs, args), strict=True))
         for kind, values in results.items():
             rows.append([variant, kind, *_times_and_ratios(values, values, results["Plain"])])
     header = ["Forest", "Data", "Fit (s)", "/ plain", "With std (s)", "/ plain"]
@@ -150,7 +159,7 @@ def thread_gain(args: argparse.Namespace) -> None:
     rows = []
     for variant in VARIANTS:
         jobs = [case.job(variant, threads, ("std_time",)) for threads in (1, args.threads)]
-        results = [measure(job, args.peer_python) for job in jobs]
+        results = median_in_turns(jobs, args)
         for job, values in zip(jobs, results, strict=True):
             rows.append([variant, job.threads, *_times_and_ratios(values, results[0], values)])
     header = ["Forest", "Threads", "Fit (s)", "Speed-up", "With std (s)", "Speed-up"]
