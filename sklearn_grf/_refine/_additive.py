@@ -67,8 +67,8 @@ class Basis:
             sums = self._sums(groups, residual, regressor)
             n_rows = len(outcome) - np.bincount(self.folds, minlength=N_FOLDS + 1)
             n_effective = np.maximum(n_rows, 1) / self._design_effect(groups, residual, regressor)
-            problem = Problem(sums[:, :-1, :-1], sums[:, :-1, -1], sums[:, -1, -1], n_effective)
-            return self._assemble(groups, *shrink(problem, groups, len(self.features)))
+            fits = shrink(Problem(*sums, n_effective), groups, len(self.features), self.workers)
+            return self._assemble(groups, *fits)
 
     def _strengths(self, gradient: Floats, curvature: Floats) -> Floats:
         """Score each feature alone, without each fold, by its line and its best bend."""
@@ -132,10 +132,12 @@ class Basis:
                 add_values(block[group.columns], self._table(group), index[rows], way[rows])
         return block
 
-    def _sums(self, groups: list[Group], residual: Floats, regressor: Floats) -> Floats:
-        """Return the cross-products of [constant, terms, residual] without each fold."""
+    def _sums(
+        self, groups: list[Group], residual: Floats, regressor: Floats
+    ) -> tuple[Floats, list[list[Floats]]]:
+        """Return the cross-products of [constant, terms, residual], and their parts by fold."""
         width = 1 + (groups[-1].columns.stop if groups else 1)
-        sums, root = np.zeros((N_FOLDS + 1, width, width)), np.sqrt(self.weights)
+        total, root = np.zeros((width, width)), np.sqrt(self.weights)
         edges = np.searchsorted(self.folds, np.arange(N_FOLDS + 1))
         factors = {j for group in groups if group.kind in DEGREES for j in group.features}
 
@@ -150,9 +152,11 @@ class Basis:
             for start, end in pairwise(edges)
             for part in even_slices(end - start, ROWS_PER_JOB)
         ]
+        by_fold: list[list[Floats]] = [[] for _ in range(N_FOLDS + 1)]
         for rows, products in zip(parts, self.workers.on_threads(of_rows, parts), strict=True):
-            sums[self.folds[rows.start]] += products
-        return _without_each_fold(sums)
+            total += products
+            by_fold[self.folds[rows.start]].append(products)
+        return total, by_fold
 
     def _design_effect(self, groups: list[Group], residual: Floats, regressor: Floats) -> float:
         """How much weights, clusters and unequal noise inflate the variance of a typical slope."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._parallel import Workers
 from .._tree._ascent import Ascent
 from .._typing import Bools, Floats, Ints
 
@@ -34,55 +35,64 @@ class Group(NamedTuple):
 
 
 class Problem(NamedTuple):
-    gram: Floats  # (folds, columns, columns); column 0 is an unpenalised constant
-    cross: Floats  # (folds, columns)
-    squares: Floats  # (folds,) of the response
-    n_effective: Floats  # (folds,) independent rows that the sums are worth
+    total: Floats  # cross-products of an unpenalised constant, the groups' columns and the response
+    held_out: list[list[Floats]]  # for each fold, the parts of that total to leave out
+    n_effective: Floats  # (folds,) independent rows that the rest is worth
 
 
-def shrink(problem: Problem, groups: list[Group], n_features: int) -> tuple[Floats, Floats]:
+def shrink(
+    problem: Problem, groups: list[Group], n_features: int, workers: Workers
+) -> tuple[Floats, Floats]:
     """Return (folds, columns) posterior means and (folds, groups) inclusion probabilities.
 
     The constant is set so that the fit averages zero. Groups that were screened out count as
     zeros, which makes the prior pay for the search.
     """
-    gram, cross, squares, n_effective = problem
-    mass = np.maximum(gram[:, 0, :1], 1e-300)
-    along = gram[:, 0] / mass
-    squares = squares - cross[:, 0] ** 2 / mass[:, 0]
-    cross = cross - along * cross[:, :1]
-    gram = gram - along[:, :, None] * gram[:, None, 0]
+    n_folds = len(problem.held_out)
     table = [(g.kind, g.features[0], g.features[-1], g.columns.start, g.width) for g in groups]
     layout = np.array(table, np.int64).reshape(-1, 5)
-    passed = np.array([group.allowed for group in groups], bool).reshape(-1, len(cross)).T
-    spectra = _spectra(gram, *layout.T[3:])
-    coefficients, inclusion = np.zeros_like(cross), np.zeros((len(cross), len(groups)))
-    n_candidates = np.repeat([n_features, n_features * (n_features - 1) / 2], 2)
-    for fold, (allowed, values, vectors) in enumerate(zip(passed, *spectra, strict=True)):
-        fit = Ascent(
-            gram[fold], cross[fold], layout[allowed], values, vectors, SIGNAL_TO_NOISE, n_features
-        )
-        counts = np.zeros_like(PRIOR_COUNTS)
-        counts[:, 0, 0] = n_candidates / 2
-        for _ in range(SWEEPS):
-            residual = squares[fold] - np.dot(fit.coefficients, cross[fold] + fit.gradient)
-            noise = CAUTION * max(residual, 1e-6 * squares[fold], 1e-12) / n_effective[fold]
-            priors = counts + PRIOR_COUNTS
-            counts = fit.sweep(noise, priors / priors.sum(axis=-1, keepdims=True))
-            counts[:, 0, 0] += n_candidates - counts.sum(axis=(1, 2))
-        coefficients[fold], inclusion[fold, allowed] = fit.coefficients, fit.inclusion
+    passed = np.array([group.allowed for group in groups], bool).reshape(-1, n_folds).T
+    coefficients, along = np.zeros((2, n_folds, len(problem.total) - 1))
+    inclusion = np.zeros(passed.shape)
+
+    def fit_fold(fold: int) -> None:
+        sums = problem.total.copy()
+        for part in problem.held_out[fold]:
+            sums -= part
+        means = sums[0] / max(sums[0, 0], 1e-300)
+        sums -= np.outer(means, sums[0])
+        fit = _ascend(sums, problem.n_effective[fold], layout[passed[fold]], n_features)
+        coefficients[fold], inclusion[fold, passed[fold]] = fit.coefficients, fit.inclusion
+        along[fold] = means[:-1]
+
+    workers.for_values(problem.total.size).on_threads(fit_fold, range(n_folds))
     for index in np.flatnonzero(inclusion.max(axis=0) < 0.03):  # not worth their time to predict
         coefficients[:, groups[index].columns] = 0
     coefficients[:, 0] = -np.einsum("fc,fc->f", along, coefficients)
     return coefficients, inclusion
 
 
-def _spectra(gram: Floats, starts: Ints, widths: Ints) -> tuple[Floats, Floats]:
+def _ascend(centred: Floats, n_effective: float, layout: Ints, n_features: int) -> Ascent:
+    cross, squares = centred[-1, :-1], centred[-1, -1]
+    fit = Ascent(centred, cross, layout, *_spectra(centred, layout), SIGNAL_TO_NOISE, n_features)
+    n_candidates = np.repeat([n_features, n_features * (n_features - 1) / 2], 2)
+    counts = np.zeros_like(PRIOR_COUNTS)
+    counts[:, 0, 0] = n_candidates / 2
+    for _ in range(SWEEPS):
+        residual = squares - np.dot(fit.coefficients, cross + fit.gradient)
+        noise = CAUTION * max(residual, 1e-6 * squares, 1e-12) / n_effective
+        priors = counts + PRIOR_COUNTS
+        counts = fit.sweep(noise, priors / priors.sum(axis=-1, keepdims=True))
+        counts[:, 0, 0] += n_candidates - counts.sum(axis=(1, 2))
+    return fit
+
+
+def _spectra(gram: Floats, layout: Ints) -> tuple[Floats, Floats]:
     """Return the eigenvalues and eigenvectors of each group's block, one for each column."""
-    values = gram.diagonal(axis1=1, axis2=2).copy()
-    vectors = np.ones((*values.shape, widths.max(initial=1)))
+    values, (starts, widths) = gram.diagonal().copy(), layout.T[3:]
+    vectors = np.ones((len(values), widths.max(initial=1)))
     for width in np.unique(widths[widths > 1]):
         columns = starts[widths == width, None] + np.arange(width)
-        values[:, columns], found = np.linalg.eigh(gram[:, columns[:, :, None], columns[:, None]])
-        vectors[:, columns, :width] = found.swapaxes(2, 3)
+        values[columns], found = np.linalg.eigh(gram[columns[:, :, None], columns[:, None]])
+        vectors[columns, :width] = found.swapaxes(1, 2)
     return values.clip(0), vectors
