@@ -15,6 +15,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from designs import DESIGNS, Sample
@@ -155,15 +156,14 @@ def data_cost(args: argparse.Namespace) -> None:
 
 
 def thread_gain(args: argparse.Namespace) -> None:
-    case = replace(MEDIUM, test_rows=MEDIUM.rows).scaled(args.scale)
     rows = []
-    for variant in VARIANTS:
+    for trees, variant in product((MEDIUM.trees, 2000), VARIANTS):
+        case = replace(MEDIUM, trees=trees, test_rows=MEDIUM.rows).scaled(args.scale)
         jobs = [case.job(variant, threads, ("std_time",)) for threads in (1, args.threads)]
-        results = median_in_turns(jobs, args)
-        for job, values in zip(jobs, results, strict=True):
-            rows.append([variant, job.threads, *_times_and_ratios(values, results[0], values)])
-    header = ["Forest", "Threads", "Fit (s)", "Speed-up", "With std (s)", "Speed-up"]
-    print_table(f"Threads: {case.label}", header, rows)
+        one, several = median_in_turns(jobs, args)
+        rows.append([variant, f"{case.trees:,}", *_times_and_ratios(several, one, several)])
+    header = ["Forest", "Trees", "Fit (s)", "Speed-up", "With std (s)", "Speed-up"]
+    print_table(f"{args.threads} threads against one: {case.rows:,} rows", header, rows)
 
 
 def _times_and_ratios(shown: Measurements, top: Measurements, bottom: Measurements) -> list[float]:
