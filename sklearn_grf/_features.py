@@ -89,7 +89,7 @@ class FeatureEncoding:
         return f"Column {index if self.names is None else self.names[index]!r} of X"
 
     def transform(self, X: UserData) -> Floats:
-        """Return a C-contiguous float64 matrix, which is `X` itself if it already is one."""
+        """Return an aligned C-contiguous float64 matrix, which is `X` itself if it is one."""
         table = _as_table(X)
         is_array = isinstance(table, np.ndarray)
         if table.shape[1] != self.n_features or self.names != (
@@ -97,7 +97,7 @@ class FeatureEncoding:
         ):
             self._check_columns(table)
         if is_array and table.dtype.kind in "biuf" and self.levels.count(None) == self.n_features:
-            values = np.ascontiguousarray(table, np.float64)
+            values = np.require(table, np.float64, ["C", "ALIGNED"])
         else:
             values = _interleave(list(starmap(self._encode, enumerate(_columns(table)))))
         refuse_rows(np.isinf(values), "Input X contains infinity", "Use NaN for a missing value.")

@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice, pairwise, starmap
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -86,8 +87,24 @@ def _identity(value: Result) -> Result:
     return value
 
 
-def _do_job(function: Work[Result], job: Any, shared: Any) -> Result:
-    return function(shared, job)
+class _Parcel(NamedTuple):
+    """A value that is copied on arrival.
+
+    dask may leave an array at any offset of its message, and the engine needs aligned ones.
+    """
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, (self.value,)
+
+
+def _receive(value: Any) -> _Parcel:
+    return _Parcel(deepcopy(value))
+
+
+def _do_job(function: Work[Any], job: _Parcel, shared: _Parcel) -> _Parcel:
+    return _Parcel(function(shared.value, job.value))
 
 
 def _on_dask(
@@ -102,7 +119,7 @@ def _on_dask(
     client = backend.client
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        remote = client.submit(partial(_identity, shared), pure=False)
+        remote = client.submit(partial(_identity, _Parcel(shared)), pure=False)
     threads = [worker for worker, count in client.nthreads().items() for _ in range(count)]
 
     def submit(index: int, job: Any) -> Any:
@@ -113,10 +130,11 @@ def _on_dask(
             else {}
         )
         options = {"pure": False} | hint | backend.submit_kwargs
-        return client.submit(partial(_do_job, function, job), remote, **options)
+        return client.submit(partial(_do_job, function, _Parcel(job)), remote, **options)
 
     with backend.retrieval_context():  # a fit that waits inside a worker frees its thread
-        yield from _results_in_order(starmap(submit, enumerate(jobs)), max(1, len(threads)))
+        for parcel in _results_in_order(starmap(submit, enumerate(jobs)), max(1, len(threads))):
+            yield parcel.value
 
 
 def slices(size: int, step: int) -> list[slice]:

@@ -65,7 +65,10 @@ def _from_plain(value: Any) -> Any:
         return RECORDS[value["record"]](**parts)
     if type(value) in (list, tuple):
         return type(value)(map(_from_plain, value))
-    return np.asarray(value) if isinstance(value, np.memmap) else value
+    if type(value) in (np.ndarray, np.memmap):
+        # pickle's out-of-band buffers start anywhere, and NumPy calls any packed record aligned.
+        return np.array(value) if value.ctypes.data % 8 else np.asarray(value)
+    return value
 
 
 def save(state: dict[str, Any]) -> dict[str, Any]:

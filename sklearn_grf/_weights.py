@@ -179,7 +179,7 @@ def sum_out_of_bag(
     each_batch: Callable[..., Iterator[Any]], data: Data, values: Floats
 ) -> tuple[Floats, Ints]:
     """Sum leaf means of the values over each row's out-of-bag trees, and count those trees."""
-    argument = Query.out_of_bag(data), np.ascontiguousarray(values, float)
+    argument = Query.out_of_bag(data), np.require(values, float, ["C", "ALIGNED"])
     sums, counts = np.zeros(values.shape), np.zeros(len(values), np.int32)
     for batch_sums, batch_counts in each_batch(_sum_batch, argument):
         sums += batch_sums

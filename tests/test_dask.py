@@ -1,6 +1,8 @@
 """Forests on a cluster of worker processes on the loopback interface."""
 
+import copy
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_grf import CausalForestRegressor, _growth
+from sklearn_grf._parallel import Workers
 
 THREE_BATCHES = 300
 
@@ -44,6 +47,22 @@ def test_a_cluster_gives_the_bits_of_a_local_fit(client, forest_class):
     assert_array_equal(estimate(remote, case.X, True), estimate(case.fit(), case.X, True))
 
 
+def test_arrays_are_aligned_after_every_journey(client):
+    def padded(length):  # the first array of a message follows its pickled bytes
+        return SimpleNamespace(array=np.zeros(1000), padding="x" * length)
+
+    def inspect(shared, job):
+        return shared.array.flags.aligned, job.array.flags.aligned, job
+
+    for length in range(4):
+        with parallel_config(backend="dask"):
+            results = list(Workers().map(inspect, padded(length), [padded(length)] * 2, ""))
+        for shared_aligned, job_aligned, returned in results:
+            assert shared_aligned
+            assert job_aligned
+            assert returned.array.flags.aligned
+
+
 def test_large_predictions_use_every_worker(client):
     forest = make_case(CausalForestRegressor).fit()
     X = np.random.default_rng(0).random((50_000, 3))
@@ -74,6 +93,11 @@ def test_the_training_data_reach_each_worker_once(client, monkeypatch, tmp_path)
             vars(self).update(state)
             with (tmp_path / f"copies-{os.getpid()}").open("a") as file:
                 file.write("x")
+
+        def __deepcopy__(self, memo):  # a copy within a process has not travelled
+            twin = object.__new__(Counted)
+            vars(twin).update(copy.deepcopy(vars(self), memo))
+            return twin
 
     def marked_batch(job, table):
         (tmp_path / f"worker-{os.getpid()}").touch()
